@@ -1,0 +1,68 @@
+//! Typed settings, their validation, and policy inheritance. `docs/configuration.md` describes each key.
+
+mod catalog;
+mod database;
+mod duration;
+mod load;
+mod location;
+mod policy;
+mod routing;
+mod secret;
+mod server;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+pub use catalog::{CatalogKind, CatalogSettings};
+pub use database::DatabaseUrl;
+pub use location::absolute_location;
+pub use policy::{Mode, Policy, PolicySettings};
+pub use routing::{Condition, EngineKind, EngineSettings, GroupSettings, Pattern, Protocol, Rule, Strategy};
+pub use secret::Secret;
+pub use server::{CacheSettings, Listen, MaintenanceSettings, StateSettings};
+
+/// The group that takes the queries that no rule matches.
+pub const DEFAULT_GROUP: &str = "default";
+
+/// A whole config. One from [`Config::load`] or [`Config::parse`] is valid, with its defaults filled in and its paths
+/// absolute.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// The catalog of sessions and commands that name none.
+    pub default_catalog: String,
+    pub listen: Listen,
+    pub state: StateSettings,
+    pub catalogs: BTreeMap<String, CatalogSettings>,
+    pub cache: CacheSettings,
+    pub policy: PolicySettings,
+    pub maintenance: MaintenanceSettings,
+    pub engines: BTreeMap<String, EngineSettings>,
+    pub groups: BTreeMap<String, GroupSettings>,
+    pub rules: Vec<Rule>,
+}
+
+/// A setting that is well-formed but wrong, with the path of keys that leads to it.
+#[derive(Debug)]
+struct Invalid {
+    path: Vec<String>,
+    problem: String,
+}
+
+impl Invalid {
+    fn at(path: &[&str], problem: impl Into<String>) -> Self {
+        Self { path: path.iter().map(|key| (*key).to_owned()).collect(), problem: problem.into() }
+    }
+
+    /// Checks that `name` is one of the things that the config defines.
+    fn unless_defined<T>(path: &[&str], what: &str, name: &str, defined: &BTreeMap<String, T>) -> Result<(), Self> {
+        if defined.contains_key(name) {
+            return Ok(());
+        }
+        let suggestion = load::suggestion(name, defined.keys().map(String::as_str));
+        Err(Self::at(path, format!("there is no {what} named `{name}`{suggestion}")))
+    }
+}

@@ -1,0 +1,98 @@
+use std::path::Path;
+
+use tidegate_model::{ByteSize, TableName};
+
+use super::*;
+
+fn parse(text: &str) -> Config {
+    Config::parse(text, Path::new("/etc/tidegate/tidegate.toml")).unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    Config::parse(text, Path::new("t.toml")).unwrap_err().message
+}
+
+#[test]
+fn every_example_loads() {
+    let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")).unwrap();
+    let mut loaded = 0;
+    for path in examples.map(|entry| entry.unwrap().path()) {
+        // Examples take their secrets from variables that are not set here.
+        let text = std::fs::read_to_string(&path).unwrap().replace("${", "{");
+        Config::parse(&text, &path).unwrap();
+        loaded += 1;
+    }
+    assert!(loaded >= 3);
+}
+
+#[test]
+fn an_empty_config_is_an_embedded_lake_with_one_engine() {
+    let config = parse("");
+    assert_eq!(config.default_catalog, "lake");
+    assert_eq!(config.catalogs["lake"].warehouse.as_deref(), Some("file:///etc/tidegate/.tidegate/warehouse"));
+    assert_eq!(config.state.url, DatabaseUrl::Sqlite("/etc/tidegate/.tidegate/state.db".into()));
+    assert_eq!(config.groups["default"].engines, ["datafusion"]);
+}
+
+#[test]
+fn mistakes_name_the_file_line_key_and_nearest_spelling() {
+    let cases = [
+        ("[policy]\n\ntarget_filesize = '1MiB'", "t.toml:3: policy.target_filesize:", "`target_file_size`?"),
+        ("[polcy]", "t.toml:1: polcy:", "`policy`?"),
+        ("[policy]\nmode = 'atuo'", "t.toml:2: policy.mode:", "`auto`?"),
+        ("[policy.for.'lake.s']\nreader_grace = 5", "t.toml:2: policy.for.lake.s.reader_grace:", "a unit"),
+        ("[policy.for.'lak.s']\nmode = 'off'", "t.toml:1: policy.for.lak.s:", "`lake`?"),
+        ("[cache]\nresults = '1 GiBs'", "t.toml:2: cache.results:", "`GiB`?"),
+        ("[engines.d]\ntype = 'duckdb'\nmax_file = 2", "t.toml:3: engines.d.max_file:", "`max_files`?"),
+        ("[engines.d]\ntype = 'duck'", "t.toml:2: engines.d.type:", "`duckdb`?"),
+        ("[engines.d]\ntype = 'duckdb'\nurl = 'x'", "t.toml:3: engines.d.url:", "does not apply"),
+        ("[groups.g]\nengines = ['datafuson']", "t.toml:2: groups.g.engines:", "`datafusion`?"),
+        ("[groups.g]\nengines = ['datafusion']\nfallback = 'g'", "t.toml:3: groups.g.fallback:", "lead back"),
+        ("[[rules]]\ngroup = 'default'\n[[rules]]\ngroup = 'defualt'", "t.toml:4: rules.1.group:", "`default`?"),
+        ("[[rules]]\nwhen = { app = 'x' }\ngroup = 'default'", "t.toml:2: rules[0].when.app:", "`application`?"),
+        ("[listen]\npostgres = '0.0.0.0:5433'", "t.toml:2: listen.postgres:", "loopback"),
+        ("[state]\nurl = '${TIDEGATE_UNSET}'", "t.toml:2: state.url:", "`TIDEGATE_UNSET` is not set"),
+        ("\n[listen", "t.toml:2:", "]"),
+    ];
+    for (text, place, advice) in cases {
+        let message = refusal(text);
+        assert!(message.starts_with(place) && message.contains(advice), "{text:?} gave {message:?}");
+    }
+}
+
+#[test]
+fn the_nearest_policy_wins() {
+    let config = parse(
+        "[policy]\nmode = 'auto'\ntarget_file_size = '1MiB'\n\
+         [policy.for.'lake.sales']\nmode = 'off'\n\
+         [policy.for.'lake.sales.orders']\ntarget_file_size = '2MiB'",
+    );
+    let policy = |namespace, table| config.policy.for_table(&TableName::new("lake", namespace, table));
+    assert_eq!(policy("sales", "orders").mode, Mode::Off);
+    assert_eq!(policy("sales", "orders").target_file_size, Some(ByteSize::mib(2)));
+    assert_eq!(policy("sales.eu", "orders").target_file_size, Some(ByteSize::mib(1)));
+    assert_eq!(policy("sales_2", "orders").mode, Mode::Auto);
+}
+
+#[test]
+fn a_file_from_windows_with_relative_paths_and_variables_loads() {
+    let config = parse(
+        "\u{feff}[catalogs.a]\r\ntype = 'sql'\r\nuri = 'sqlite://c.db'\r\nwarehouse = '../${CARGO_PKG_NAME}/'\r\n",
+    );
+    assert_eq!(config.catalogs["a"].database, Some(DatabaseUrl::Sqlite("/etc/tidegate/c.db".into())));
+    assert_eq!(config.catalogs["a"].warehouse.as_deref(), Some("file:///etc/tidegate-config"));
+}
+
+#[test]
+fn passwords_are_never_printed() {
+    let config = parse("[catalogs.a]\ntype = 'sql'\nuri = 'postgresql+psycopg2://u:hunter2@db/x'\nwarehouse = 'w'");
+    assert!(!format!("{config:?}").contains("hunter2"));
+    assert_eq!(config.catalogs["a"].database.as_ref().unwrap().to_string(), "postgres://db:5432/x");
+}
+
+#[test]
+fn patterns_match_whole_names() {
+    let matches = |pattern: &str, text| Pattern(pattern.into()).matches(text);
+    assert!(matches("superset*", "Superset 4") && matches("*", "") && matches("a*b*c", "abxbc"));
+    assert!(!matches("super", "superset") && !matches("ab*ba", "aba") && !matches("*x", "xy"));
+}

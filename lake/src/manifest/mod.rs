@@ -1,0 +1,13 @@
+//! Manifest lists and manifests: their entries, and reading, caching and writing them.
+
+mod avro;
+mod cache;
+mod entry;
+mod metrics;
+mod read;
+mod write;
+
+pub(crate) use cache::{ManifestCache, read_uncached};
+pub use entry::{Content, FileEntry};
+pub use metrics::{ColumnMetrics, Metrics};
+pub(crate) use write::{Status, write_list, write_manifest};

@@ -1,0 +1,40 @@
+//! Reading a table: choosing its files, and reading them by field id.
+
+mod adapter;
+mod conform;
+mod delete_index;
+mod file_reader;
+mod files;
+mod footer;
+mod parquet_scan;
+mod predicate;
+mod provider;
+mod read_schema;
+mod statistics;
+
+use datafusion::error::DataFusionError;
+use parquet::errors::ParquetError;
+use tidegate_model::{Error, ErrorKind};
+
+pub use conform::{column_by_id, conform_batch};
+pub use delete_index::DeleteIndex;
+pub use file_reader::FileReader;
+pub use files::{FileSet, FileTask};
+pub(crate) use footer::FooterCache;
+pub use predicate::to_predicate;
+pub use provider::IcebergTable;
+pub use read_schema::ReadSchema;
+
+/// Carries our error through DataFusion; [`find_error`] gets it back.
+pub fn to_datafusion(error: Error) -> DataFusionError {
+    DataFusionError::External(Box::new(error))
+}
+
+/// Our own error, if one caused this.
+pub fn find_error(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+    std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref::<Error>().cloned())
+}
+
+fn damaged(location: &str, error: ParquetError) -> Error {
+    find_error(&error).unwrap_or_else(|| ErrorKind::Corrupt.error(format!("{location} is damaged: {error}")))
+}

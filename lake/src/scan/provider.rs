@@ -1,0 +1,87 @@
+//! A version of a table as a DataFusion table.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result as DataFusionResult;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use parking_lot::Mutex;
+use tidegate_model::{Context, Error, ErrorKind, Predicate, Result};
+
+use super::conform::repeat;
+use super::parquet_scan::ParquetScan;
+use super::{FileSet, ReadSchema, to_datafusion, to_predicate};
+use crate::TableVersion;
+
+/// Lives for one statement.
+#[derive(Debug)]
+pub struct IcebergTable {
+    pub version: TableVersion,
+    columns: SchemaRef,
+    /// The router's estimate and the scan ask for the same files.
+    planned: Mutex<Vec<(Predicate, Arc<FileSet>)>>,
+}
+
+impl IcebergTable {
+    pub fn new(version: TableVersion) -> Result<Self> {
+        let columns = crate::types::query_schema(&version.schema).map_err(|error| version.table.blame(error))?;
+        Ok(Self { version, columns, planned: Mutex::default() })
+    }
+
+    /// The files that may hold a row for which all the filters are true.
+    pub async fn files(&self, filters: &[Expr]) -> Result<Arc<FileSet>> {
+        let predicate = to_predicate(filters, &self.version.schema);
+        if let Some((_, files)) = self.planned.lock().iter().find(|(planned, _)| *planned == predicate) {
+            return Ok(files.clone());
+        }
+        let files = Arc::new(self.version.plan_files(&predicate).await?);
+        if files.size.delete_files > 0 {
+            return Err(self.version.table.blame(Error::unsupported("reading delete files")));
+        }
+        self.planned.lock().push((predicate, files.clone()));
+        Ok(files)
+    }
+
+    /// What a new row holds in a column that its INSERT leaves out.
+    pub fn write_default(&self, column: usize) -> Result<ScalarValue> {
+        let field = &self.version.schema.as_struct().fields()[column];
+        let default = repeat(field.write_default.as_ref(), field, self.columns.field(column).data_type(), 1)?;
+        ScalarValue::try_from_array(&default, 0).context(ErrorKind::Internal, &field.name)
+    }
+}
+
+#[async_trait]
+impl TableProvider for IcebergTable {
+    fn schema(&self) -> SchemaRef {
+        self.columns.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    /// Filters only prune. DataFusion applies them again to the rows.
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> DataFusionResult<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        let files = self.files(filters).await.map_err(to_datafusion)?;
+        let scan = ParquetScan {
+            schema: ReadSchema::new(&self.version.table, &self.version.schema).map_err(to_datafusion)?,
+            columns: self.columns.clone(),
+            projection: projection.cloned().unwrap_or_else(|| (0..self.columns.fields().len()).collect()),
+        };
+        scan.plan(&files.tasks, limit, session.config_options())
+    }
+}

@@ -1,0 +1,113 @@
+//! A table as one metadata file describes it, and a version of it to read.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use iceberg::spec::{ManifestFile, PartitionSpecRef, PrimitiveType, SchemaRef, SnapshotRef, TableMetadata};
+use tidegate_config::Policy;
+use tidegate_model::{ByteSize, Error, ErrorKind, Result, TableName};
+use uuid::Uuid;
+
+use crate::catalog::LoadedTable;
+use crate::manifest::{FileEntry, ManifestCache};
+use crate::scan::FooterCache;
+use crate::storage::Storage;
+
+const DEFAULT_FILE_SIZE: ByteSize = ByteSize::mib(256);
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: TableName,
+    pub loaded: LoadedTable,
+    pub(crate) manifests: ManifestCache,
+    pub(crate) footers: FooterCache,
+}
+
+/// One snapshot of a table, and the schema to read it with.
+#[derive(Debug, Clone)]
+pub struct TableVersion {
+    pub table: Arc<Table>,
+    /// None while the table is empty.
+    pub snapshot: Option<SnapshotRef>,
+    pub schema: SchemaRef,
+}
+
+impl Table {
+    pub fn metadata(&self) -> &TableMetadata {
+        &self.loaded.metadata
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.loaded.storage
+    }
+
+    pub fn uuid(&self) -> Uuid {
+        self.metadata().uuid()
+    }
+
+    pub fn current(self: &Arc<Self>) -> TableVersion {
+        TableVersion {
+            table: self.clone(),
+            snapshot: self.metadata().current_snapshot().cloned(),
+            schema: self.metadata().current_schema().clone(),
+        }
+    }
+
+    pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
+        let Some(text) = self.metadata().properties().get(key) else { return Ok(None) };
+        let invalid =
+            || ErrorKind::InvalidParameter.error(format!("table property {key} has the invalid value \"{text}\""));
+        text.trim().parse().map(Some).map_err(|_| self.blame(invalid()))
+    }
+
+    /// The policy's, else the table's own, else the default.
+    pub fn target_file_size(&self, policy: &Policy) -> u64 {
+        let own = self.property::<u64>("write.target-file-size-bytes").ok().flatten().filter(|bytes| *bytes > 0);
+        policy.target_file_size.map(|size| size.0).or(own).unwrap_or(DEFAULT_FILE_SIZE.0)
+    }
+
+    pub fn spec(&self, id: i32) -> Result<&PartitionSpecRef> {
+        let missing = || ErrorKind::Corrupt.error(format!("its metadata lacks partition spec {id}"));
+        self.metadata().partition_spec_by_id(id).ok_or_else(missing)
+    }
+
+    /// A column's latest type, even if the column has been dropped.
+    pub fn primitive_type(&self, field_id: i32) -> Option<&PrimitiveType> {
+        self.schema_with(field_id)?.field_by_id(field_id)?.field_type.as_primitive_type()
+    }
+
+    /// The latest schema that has the column.
+    pub(crate) fn schema_with(&self, field_id: i32) -> Option<&SchemaRef> {
+        let has_field = |schema: &&SchemaRef| schema.field_by_id(field_id).is_some();
+        let older = || self.metadata().schemas_iter().filter(has_field).max_by_key(|schema| schema.schema_id());
+        Some(self.metadata().current_schema()).filter(has_field).or_else(older)
+    }
+
+    pub async fn manifest_list(&self, snapshot: &SnapshotRef) -> Result<Arc<[ManifestFile]>> {
+        self.manifests.list(self, snapshot).await
+    }
+
+    /// The manifest's live entries.
+    pub async fn manifest(&self, manifest: &ManifestFile) -> Result<Arc<[Arc<FileEntry>]>> {
+        self.manifests.entries(self, manifest).await
+    }
+
+    /// Names this table in an error, once.
+    pub fn blame(&self, error: Error) -> Error {
+        let subject = format!("table {}", self.name);
+        if error.message.starts_with(&subject) { error } else { error.about(subject) }
+    }
+}
+
+impl TableVersion {
+    pub async fn manifest_list(&self) -> Result<Arc<[ManifestFile]>> {
+        match &self.snapshot {
+            Some(snapshot) => self.table.manifest_list(snapshot).await,
+            None => Ok(Arc::new([])),
+        }
+    }
+
+    pub fn snapshot_id(&self) -> Option<i64> {
+        self.snapshot.as_ref().map(|snapshot| snapshot.snapshot_id())
+    }
+}

@@ -1,0 +1,87 @@
+//! One data file, uploaded row group by row group.
+
+use std::sync::Arc;
+
+use parquet::file::writer::SerializedFileWriter;
+use tidegate_model::{Context, ErrorKind, Result};
+
+use super::format::encoding;
+use super::metrics::NanCounts;
+use super::{EncodedRowGroup, FileFormat, path_segment};
+use crate::manifest::FileEntry;
+use crate::partition::Partition;
+use crate::storage::Upload;
+
+pub struct DataFileWriter {
+    format: Arc<FileFormat>,
+    location: String,
+    partition: Partition,
+    parquet: SerializedFileWriter<Vec<u8>>,
+    upload: Upload,
+    nans: NanCounts,
+}
+
+impl FileFormat {
+    /// Starts `<name>.parquet` in the partition's folder. The name must be unique in the table.
+    pub fn create_file(self: &Arc<Self>, partition: &Partition, name: &str) -> Result<DataFileWriter> {
+        let mut location = super::folder(self.table.metadata(), "write.data.path", "data");
+        for (field, value) in self.table.spec(partition.spec_id)?.fields().iter().zip(&partition.values) {
+            let text = self.table.partition_text(field, value.as_ref());
+            location += &format!("/{}={}", path_segment(&field.name), path_segment(&text));
+        }
+        location += &format!("/{name}.parquet");
+        Ok(DataFileWriter {
+            format: self.clone(),
+            upload: self.table.storage().upload(&location)?,
+            location,
+            partition: partition.clone(),
+            parquet: self.file_writer()?,
+            nans: NanCounts::default(),
+        })
+    }
+
+    /// Whether files get bounds for the column, so that sorting by it lets readers skip them.
+    pub fn records_bounds(&self, field_id: i32) -> bool {
+        self.metrics.has_bounds(field_id)
+    }
+}
+
+impl DataFileWriter {
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    pub fn bytes_written(&self) -> u64 {
+        self.parquet.bytes_written() as u64
+    }
+
+    pub async fn append(&mut self, row_group: EncodedRowGroup) -> Result<()> {
+        self.nans.add(&row_group.nans);
+        self.parquet.inner_mut().reserve(row_group.bytes() as usize);
+        {
+            let mut writer = encoding(self.parquet.next_row_group())?;
+            encoding(row_group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer)))?;
+            encoding(writer.close())?;
+        }
+        self.drain().await
+    }
+
+    async fn drain(&mut self) -> Result<()> {
+        self.parquet.flush().context(ErrorKind::Internal, &self.location)?;
+        self.upload.put(std::mem::take(self.parquet.inner_mut()).into()).await
+    }
+
+    pub async fn finish(mut self) -> Result<FileEntry> {
+        let footer = encoding(self.parquet.finish())?;
+        self.drain().await?;
+        let (rows, bytes) = (footer.file_metadata().num_rows() as u64, self.bytes_written());
+        self.upload.finish().await?;
+        let starts =
+            footer.row_groups().iter().filter_map(|group| Some(group.columns().first()?.byte_range().0 as i64));
+        Ok(FileEntry {
+            metrics: self.format.metrics.collect(&footer, &self.nans),
+            split_offsets: starts.collect(),
+            ..FileEntry::new_data_file(self.location, self.partition, rows, bytes)
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! How a table's data files are encoded, from its schema and its write properties.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use iceberg::spec::PrimitiveType;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::basic::{Compression, GzipLevel, LogicalType, Type as PhysicalType, ZstdLevel};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{Type, TypePtr};
+use tidegate_model::{Context, Error, ErrorKind, Result};
+
+use super::metrics::{MetricsPlan, NanCounts};
+use crate::{Table, TableVersion};
+
+/// Iceberg's own defaults.
+const ROW_GROUP_BYTES: u64 = 128 << 20;
+const PAGE_BYTES: usize = 1 << 20;
+const PAGE_ROWS: usize = 20_000;
+/// Well below Iceberg's 2 MiB: a column with that many distinct values compresses better, and sooner, without one.
+const DICTIONARY_BYTES: usize = 128 << 10;
+
+pub struct FileFormat {
+    pub(super) table: Arc<Table>,
+    /// The table's schema with field ids, which batches must have.
+    pub arrow_schema: SchemaRef,
+    /// The most that a row group should take on disk.
+    pub row_group_bytes: u64,
+    pub(super) metrics: MetricsPlan,
+    parquet_schema: TypePtr,
+    properties: Arc<WriterProperties>,
+    encoders: ArrowRowGroupWriterFactory,
+}
+
+/// A row group that is ready to go into any file of its format.
+pub struct EncodedRowGroup {
+    pub(super) chunks: Vec<ArrowColumnChunk>,
+    pub(super) nans: NanCounts,
+}
+
+impl EncodedRowGroup {
+    pub fn bytes(&self) -> u64 {
+        self.chunks.iter().map(|chunk| chunk.close().bytes_written).sum()
+    }
+}
+
+pub(super) fn encoding<T>(result: Result<T, ParquetError>) -> Result<T> {
+    result.context(ErrorKind::Internal, "cannot encode Parquet")
+}
+
+impl FileFormat {
+    pub fn new(version: &TableVersion) -> Result<Arc<Self>> {
+        let table = &version.table;
+        crate::types::query_schema(&version.schema)?;
+        let arrow_schema = iceberg::arrow::schema_to_arrow_schema(&version.schema);
+        let arrow_schema = Arc::new(arrow_schema.context(ErrorKind::Unsupported, "the table's schema")?);
+        let converted = encoding(ArrowSchemaConverter::new().schema_root("table").convert(&arrow_schema))?;
+        let parquet_schema = encoding(annotate_uuids(converted.root_schema_ptr(), table))?;
+        let properties = WriterProperties::builder()
+            .set_created_by(format!("tidegate version {}", env!("CARGO_PKG_VERSION")))
+            .set_compression(compression(table)?)
+            .set_data_page_size_limit(table.property("write.parquet.page-size-bytes")?.unwrap_or(PAGE_BYTES))
+            .set_data_page_row_count_limit(table.property("write.parquet.page-row-limit")?.unwrap_or(PAGE_ROWS).max(1))
+            .set_dictionary_page_size_limit(
+                table.property("write.parquet.dict-size-bytes")?.unwrap_or(DICTIONARY_BYTES),
+            );
+        let properties = Arc::new(properties.build());
+        let template = encoding(SerializedFileWriter::new(Vec::new(), parquet_schema.clone(), properties.clone()))?;
+        Ok(Arc::new(Self {
+            table: table.clone(),
+            encoders: ArrowRowGroupWriterFactory::new(&template, arrow_schema.clone()),
+            row_group_bytes: table.property("write.parquet.row-group-size-bytes")?.unwrap_or(ROW_GROUP_BYTES),
+            metrics: MetricsPlan::new(version)?,
+            arrow_schema,
+            parquet_schema,
+            properties,
+        }))
+    }
+
+    /// Encodes the batches as one row group. This is the CPU-heavy part of writing, and any thread may do it.
+    pub fn encode(&self, batches: &[RecordBatch]) -> Result<EncodedRowGroup> {
+        let mut encoders = encoding(self.encoders.create_column_writers(0))?.into_iter();
+        let (mut chunks, mut nans) = (Vec::new(), NanCounts::default());
+        // Column by column, so that one column's dictionary and compressor stay in the cache.
+        for (index, field) in self.arrow_schema.fields().iter().enumerate() {
+            let mut leaf_encoders = Vec::new();
+            for batch in batches {
+                let leaves = encoding(compute_leaves(field, batch.column(index)))?;
+                if leaf_encoders.is_empty() {
+                    leaf_encoders.extend(encoders.by_ref().take(leaves.len()));
+                }
+                encoding(leaf_encoders.iter_mut().zip(&leaves).try_for_each(|(encoder, leaf)| encoder.write(leaf)))?;
+                nans.count(field, batch.column(index));
+            }
+            for encoder in leaf_encoders {
+                chunks.push(encoding(encoder.close())?);
+            }
+        }
+        Ok(EncodedRowGroup { chunks, nans })
+    }
+
+    pub(super) fn file_writer(&self) -> Result<SerializedFileWriter<Vec<u8>>> {
+        encoding(SerializedFileWriter::new(Vec::new(), self.parquet_schema.clone(), self.properties.clone()))
+    }
+}
+
+fn compression(table: &Table) -> Result<Compression> {
+    let level: Option<u32> = table.property("write.parquet.compression-level")?;
+    let codec = table.property::<String>("write.parquet.compression-codec")?.unwrap_or("zstd".into()).to_lowercase();
+    let compression = match codec.as_str() {
+        "zstd" => {
+            level.map_or(Ok(ZstdLevel::default()), |level| ZstdLevel::try_new(level as i32)).map(Compression::ZSTD)
+        }
+        "gzip" => level.map_or(Ok(GzipLevel::default()), GzipLevel::try_new).map(Compression::GZIP),
+        "brotli" => Ok(Compression::BROTLI(Default::default())),
+        "snappy" => Ok(Compression::SNAPPY),
+        "lz4" => Ok(Compression::LZ4),
+        "lz4_raw" => Ok(Compression::LZ4_RAW),
+        "uncompressed" | "none" => Ok(Compression::UNCOMPRESSED),
+        other => return Err(Error::unsupported(format_args!("the compression codec \"{other}\""))),
+    };
+    compression.context(ErrorKind::InvalidParameter, "table property write.parquet.compression-level")
+}
+
+/// Arrow has no UUID type, so the converter leaves these columns as plain fixed-length binary.
+fn annotate_uuids(node: TypePtr, table: &Table) -> Result<TypePtr, ParquetError> {
+    let info = node.get_basic_info();
+    if node.is_group() {
+        let fields =
+            node.get_fields().iter().map(|field| annotate_uuids(field.clone(), table)).collect::<Result<_, _>>()?;
+        return Ok(Arc::new(Type::GroupType { basic_info: info.clone(), fields }));
+    }
+    if !info.has_id() || table.primitive_type(info.id()) != Some(&PrimitiveType::Uuid) {
+        return Ok(node);
+    }
+    let uuid = Type::primitive_type_builder(info.name(), PhysicalType::FIXED_LEN_BYTE_ARRAY)
+        .with_length(16)
+        .with_logical_type(Some(LogicalType::Uuid))
+        .with_repetition(info.repetition())
+        .with_id(Some(info.id()));
+    uuid.build().map(Arc::new)
+}

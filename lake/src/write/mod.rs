@@ -1,0 +1,30 @@
+//! Writing Parquet data files, with the statistics that their manifest entries need.
+
+mod file;
+mod format;
+mod metrics;
+mod table_writer;
+
+use iceberg::spec::TableMetadata;
+
+pub use file::DataFileWriter;
+pub use format::{EncodedRowGroup, FileFormat};
+pub use table_writer::TableWriter;
+
+fn folder(metadata: &TableMetadata, property: &str, default_name: &str) -> String {
+    match metadata.properties().get(property) {
+        Some(folder) => folder.trim_end_matches('/').to_owned(),
+        None => format!("{}/{default_name}", metadata.location().trim_end_matches('/')),
+    }
+}
+
+pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
+    folder(metadata, "write.metadata.path", "metadata")
+}
+
+/// A name as a folder that every store and engine takes literally. Different names may give the same folder.
+pub(crate) fn path_segment(name: &str) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    let segment: String = name.chars().take(64).map(|c| if is_safe(c) { c } else { '_' }).collect();
+    if segment.chars().all(|c| c == '.') { "_".into() } else { segment }
+}

@@ -1,0 +1,21 @@
+//! The vocabulary that tidegate's crates share. Nothing here does I/O.
+
+mod access;
+mod error;
+mod health;
+mod host;
+mod layout;
+mod name;
+mod predicate;
+mod size;
+mod value;
+
+pub use access::{Column, Filter, FilterOperator, ScanSize, TableAccess};
+pub use error::{Context, Error, ErrorKind, Result};
+pub use health::{Assessment, FileSizes, Finding, FindingKind, Health, TableProfile};
+pub use host::{Clock, Entropy, Host};
+pub use layout::{KeySource, Layout, SortColumn};
+pub use name::{Namespace, TableName, nearest_spelling};
+pub use predicate::{ColumnRange, Comparison, Predicate, Test};
+pub use size::ByteSize;
+pub use value::Value;

@@ -1,0 +1,46 @@
+//! A query, planned: what engines run and the router reasons about.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::datasource::DefaultTableSource;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
+use tidegate_lake::scan::{FileSet, IcebergTable};
+use tidegate_model::{ScanSize, TableAccess};
+
+#[derive(Debug)]
+pub struct QueryPlan {
+    /// Typed, with every cast explicit, and still in the shape that the query was written in. SQL is generated from it.
+    pub analyzed: LogicalPlan,
+    pub optimized: LogicalPlan,
+    /// The result as the client sees it: PostgreSQL's names, which may repeat, and its types.
+    pub schema: SchemaRef,
+    /// One for each mention of an Iceberg table.
+    pub scans: Vec<Scan>,
+}
+
+#[derive(Debug)]
+pub struct Scan {
+    pub table: Arc<IcebergTable>,
+    /// What pruning left. Rows in other files cannot change the result.
+    pub files: Arc<FileSet>,
+    /// The positions of the columns that the result depends on.
+    pub columns: Vec<usize>,
+    pub access: TableAccess,
+}
+
+impl QueryPlan {
+    /// None for a table that is not in the lake, such as a `tidegate` view.
+    pub fn scan_of(&self, node: &TableScan) -> Option<&Scan> {
+        let table = iceberg_table(node)?;
+        self.scans.iter().find(|scan| std::ptr::eq(&*scan.table, table))
+    }
+
+    pub fn scanned(&self) -> ScanSize {
+        self.scans.iter().map(|scan| scan.files.size).sum()
+    }
+}
+
+pub(crate) fn iceberg_table(node: &TableScan) -> Option<&IcebergTable> {
+    node.source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+}

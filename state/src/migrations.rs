@@ -1,0 +1,65 @@
+//! The store's tables. A released migration never changes; add another.
+
+use sqlx::AnyPool;
+use tidegate_model::{ErrorKind, Result};
+
+use crate::stored;
+
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE queries (
+        id TEXT NOT NULL,
+        started_at BIGINT NOT NULL,
+        duration BIGINT NOT NULL,
+        fingerprint TEXT NOT NULL,
+        sql_text TEXT NOT NULL,
+        user_name TEXT NOT NULL,
+        application TEXT NOT NULL,
+        protocol TEXT NOT NULL,
+        group_name TEXT NOT NULL,
+        engine TEXT NOT NULL,
+        row_count BIGINT NOT NULL,
+        error TEXT,
+        tables TEXT NOT NULL
+    );
+    CREATE INDEX queries_by_time ON queries (started_at);
+
+    CREATE TABLE table_accesses (table_uuid TEXT NOT NULL, started_at BIGINT NOT NULL, access TEXT NOT NULL);
+    CREATE INDEX table_accesses_by_table ON table_accesses (table_uuid, started_at);
+    CREATE INDEX table_accesses_by_time ON table_accesses (started_at);
+
+    CREATE TABLE table_health (table_name TEXT PRIMARY KEY, assessed_at BIGINT NOT NULL, record TEXT NOT NULL);
+
+    CREATE TABLE leases (
+        table_uuid TEXT PRIMARY KEY,
+        token TEXT NOT NULL,
+        machine TEXT NOT NULL,
+        process BIGINT NOT NULL,
+        expires_at BIGINT NOT NULL
+    );
+
+    CREATE TABLE events (happened_at BIGINT NOT NULL, table_name TEXT NOT NULL, event TEXT NOT NULL);
+    CREATE INDEX events_by_time ON events (happened_at);
+"];
+
+pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {
+    stored(sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await)?;
+    let newest = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(pool);
+    let newest: i64 = stored(newest.await)?;
+    if newest > MIGRATIONS.len() as i64 {
+        let known = MIGRATIONS.len();
+        let message = format!("it has format version {newest}, and this tidegate knows only up to {known}");
+        return Err(ErrorKind::Unsupported.error(message));
+    }
+    for (version, statements) in (1i64..).zip(MIGRATIONS).filter(|(version, _)| *version > newest) {
+        let mut transaction = stored(pool.begin().await)?;
+        // Claiming the version first makes a process that starts at the same moment wait, and then skip it.
+        let claim = sqlx::query("INSERT INTO migrations VALUES ($1) ON CONFLICT DO NOTHING").bind(version);
+        if stored(claim.execute(&mut *transaction).await)?.rows_affected() == 1 {
+            for statement in statements.split(';').filter(|statement| !statement.trim().is_empty()) {
+                stored(sqlx::query(statement).execute(&mut *transaction).await)?;
+            }
+        }
+        stored(transaction.commit().await)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! Query telemetry, and its retention.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+use tidegate_model::{Result, ScanSize, TableAccess};
+use uuid::Uuid;
+
+use crate::{State, instant, micros, stored};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct QueryRecord {
+    pub id: Uuid,
+    pub started_at: DateTime<Utc>,
+    pub duration: Duration,
+    /// The same for queries that differ only in their literals.
+    pub fingerprint: String,
+    pub sql: String,
+    pub user: String,
+    pub application: String,
+    pub protocol: String,
+    /// Empty, like `engine`, when the query failed before it was routed.
+    pub group: String,
+    pub engine: String,
+    pub rows: u64,
+    pub error: Option<String>,
+    pub tables: Vec<TableAccess>,
+}
+
+impl QueryRecord {
+    pub fn scanned(&self) -> ScanSize {
+        self.tables.iter().map(|table| table.scanned).sum()
+    }
+
+    fn from_row(row: &AnyRow) -> Result<Self, Box<dyn std::error::Error>> {
+        Ok(Self {
+            id: row.try_get::<String, _>("id")?.parse()?,
+            started_at: instant(row.try_get("started_at")?),
+            duration: Duration::from_micros(row.try_get::<i64, _>("duration")?.try_into()?),
+            fingerprint: row.try_get("fingerprint")?,
+            sql: row.try_get("sql_text")?,
+            user: row.try_get("user_name")?,
+            application: row.try_get("application")?,
+            protocol: row.try_get("protocol")?,
+            group: row.try_get("group_name")?,
+            engine: row.try_get("engine")?,
+            rows: row.try_get::<i64, _>("row_count")?.try_into()?,
+            error: row.try_get("error")?,
+            tables: serde_json::from_str(&row.try_get::<String, _>("tables")?)?,
+        })
+    }
+}
+
+impl State {
+    pub async fn record_queries(&self, records: &[QueryRecord]) -> Result<()> {
+        let mut transaction = stored(self.pool.begin().await)?;
+        for record in records {
+            let started_at = record.started_at.timestamp_micros();
+            let insert =
+                sqlx::query("INSERT INTO queries VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
+                    .bind(record.id.to_string())
+                    .bind(started_at)
+                    .bind(micros(record.duration))
+                    .bind(&record.fingerprint)
+                    .bind(&record.sql)
+                    .bind(&record.user)
+                    .bind(&record.application)
+                    .bind(&record.protocol)
+                    .bind(&record.group)
+                    .bind(&record.engine)
+                    .bind(record.rows as i64)
+                    .bind(&record.error)
+                    .bind(stored(serde_json::to_string(&record.tables))?);
+            stored(insert.execute(&mut *transaction).await)?;
+            for access in &record.tables {
+                let insert = sqlx::query("INSERT INTO table_accesses VALUES ($1, $2, $3)")
+                    .bind(access.table_uuid.to_string())
+                    .bind(started_at)
+                    .bind(stored(serde_json::to_string(access))?);
+                stored(insert.execute(&mut *transaction).await)?;
+            }
+        }
+        stored(transaction.commit().await)
+    }
+
+    /// The latest `limit` queries, oldest first.
+    pub async fn recent_queries(&self, limit: u32) -> Result<Vec<QueryRecord>> {
+        let select = sqlx::query("SELECT * FROM queries ORDER BY started_at DESC LIMIT $1").bind(i64::from(limit));
+        stored(select.fetch_all(&self.pool).await)?.iter().rev().map(|row| stored(QueryRecord::from_row(row))).collect()
+    }
+
+    /// How the latest `limit` queries on a table used it, newest first.
+    pub async fn table_accesses(&self, table: Uuid, limit: u32) -> Result<Vec<TableAccess>> {
+        let select = "SELECT access FROM table_accesses WHERE table_uuid = $1 ORDER BY started_at DESC LIMIT $2";
+        let select = sqlx::query_scalar(select).bind(table.to_string()).bind(i64::from(limit));
+        let rows: Vec<String> = stored(select.fetch_all(&self.pool).await)?;
+        rows.iter().map(|json| stored(serde_json::from_str(json))).collect()
+    }
+
+    /// Forgets the queries that are too old or too many.
+    pub async fn trim_queries(&self) -> Result<()> {
+        let newest_surplus =
+            sqlx::query_scalar("SELECT started_at FROM queries ORDER BY started_at DESC LIMIT 1 OFFSET $1")
+                .bind(i64::from(self.settings.max_queries));
+        let newest_surplus: Option<i64> = stored(newest_surplus.fetch_optional(&self.pool).await)?;
+        let cutoff = self.now().saturating_sub(micros(self.settings.query_max_age)).max(newest_surplus.unwrap_or(0));
+        for delete in
+            ["DELETE FROM table_accesses WHERE started_at <= $1", "DELETE FROM queries WHERE started_at <= $1"]
+        {
+            stored(sqlx::query(delete).bind(cutoff).execute(&self.pool).await)?;
+        }
+        Ok(())
+    }
+}

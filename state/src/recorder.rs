@@ -1,0 +1,82 @@
+//! The bounded queue between queries and the store, so that a slow store never slows a query.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{QueryRecord, State};
+
+const QUEUE_LENGTH: usize = 8192;
+/// A pause between writes, during which the next batch gathers.
+const LINGER: Duration = Duration::from_millis(20);
+const TRIM_INTERVAL: Duration = Duration::from_secs(30);
+
+enum Message {
+    Record(Box<QueryRecord>),
+    Flush(oneshot::Sender<()>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Recorder {
+    queue: mpsc::Sender<Message>,
+    dropped: Arc<AtomicU64>,
+}
+
+impl Recorder {
+    pub fn start(state: State) -> Self {
+        let (queue, messages) = mpsc::channel(QUEUE_LENGTH);
+        let dropped = Arc::new(AtomicU64::new(0));
+        tokio::spawn(write_batches(state, messages, dropped.clone()));
+        Self { queue, dropped }
+    }
+
+    /// Never waits. When the queue is full the record is dropped, and the log says how many were.
+    pub fn record(&self, record: QueryRecord) {
+        if self.queue.try_send(Message::Record(Box::new(record))).is_err() {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Waits until everything recorded so far has been written.
+    pub async fn flush(&self) {
+        let (done, written) = oneshot::channel();
+        if self.queue.send(Message::Flush(done)).await.is_ok() {
+            written.await.ok();
+        }
+    }
+}
+
+async fn write_batches(state: State, mut messages: mpsc::Receiver<Message>, dropped: Arc<AtomicU64>) {
+    let mut batch = Vec::new();
+    let mut trimmed_at: Option<Instant> = None;
+    let mut untrimmed = 0;
+    while messages.recv_many(&mut batch, QUEUE_LENGTH).await > 0 {
+        let (mut records, mut waiting) = (Vec::new(), Vec::new());
+        for message in batch.drain(..) {
+            match message {
+                Message::Record(record) => records.push(*record),
+                Message::Flush(done) => waiting.push(done),
+            }
+        }
+        if let Err(error) = state.record_queries(&records).await {
+            tracing::warn!("lost the telemetry of {} queries: {error}", records.len());
+        }
+        untrimmed += records.len();
+        let overdue = trimmed_at.is_none_or(|at| at.elapsed() > TRIM_INTERVAL);
+        if overdue || untrimmed > state.settings.max_queries as usize / 10 {
+            (trimmed_at, untrimmed) = (Some(Instant::now()), 0);
+            if let Err(error) = state.trim_queries().await {
+                tracing::warn!("cannot trim telemetry: {error}");
+            }
+            if let count @ 1.. = dropped.swap(0, Ordering::Relaxed) {
+                tracing::warn!("dropped the telemetry of {count} queries, as the state store did not keep up");
+            }
+        }
+        for done in waiting {
+            done.send(()).ok();
+        }
+        tokio::time::sleep(LINGER).await;
+    }
+}

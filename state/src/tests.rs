@@ -1,0 +1,86 @@
+use std::path::Path;
+
+use chrono::TimeDelta;
+use tidegate_model::{ScanSize, TableAccess};
+use uuid::Uuid;
+
+use super::*;
+
+async fn open(folder: &Path) -> Result<State> {
+    let url = DatabaseUrl::Sqlite(folder.join("a folder?/state%20.db"));
+    State::open(&StateSettings { url, max_queries: 3, ..Default::default() }, Host::system()).await
+}
+
+fn query(table_uuid: Uuid, age: TimeDelta) -> QueryRecord {
+    let access = TableAccess {
+        table_uuid,
+        table: "lake.a.t".into(),
+        scanned: ScanSize { files: 2, bytes: 5_000_000_000, delete_files: 0 },
+        filters: vec![],
+        join_keys: vec![],
+        grouping_keys: vec![],
+        projected: vec![],
+    };
+    QueryRecord {
+        id: Uuid::new_v4(),
+        started_at: instant((Utc::now() - age).timestamp_micros()),
+        duration: Duration::from_millis(3),
+        fingerprint: "f".into(),
+        sql: "select '$1'".into(),
+        user: "u".into(),
+        application: String::new(),
+        protocol: "postgres".into(),
+        group: "default".into(),
+        engine: "datafusion".into(),
+        rows: 5_000_000_000,
+        error: None,
+        tables: vec![access],
+    }
+}
+
+#[tokio::test]
+async fn telemetry_survives_reopening_and_is_bounded_by_count() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), Uuid::new_v4());
+    let records: Vec<_> = (0..5).rev().map(|age| query(table, TimeDelta::seconds(age))).collect();
+    let recorder = Recorder::start(open(folder.path()).await.unwrap());
+    records.iter().for_each(|record| recorder.record(record.clone()));
+    recorder.flush().await;
+
+    let reopened = open(folder.path()).await.unwrap();
+    assert!(folder.path().join("a folder?/state%20.db").exists());
+    assert_eq!(reopened.recent_queries(10).await.unwrap(), records[2..]);
+    assert_eq!(reopened.table_accesses(table, 10).await.unwrap().len(), 3);
+}
+
+#[tokio::test]
+async fn telemetry_is_bounded_by_age() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), Uuid::new_v4());
+    let state = open(folder.path()).await.unwrap();
+    let records = [query(table, TimeDelta::days(31)), query(table, TimeDelta::days(29))];
+    state.record_queries(&records).await.unwrap();
+    state.trim_queries().await.unwrap();
+    assert_eq!(state.recent_queries(10).await.unwrap(), records[1..]);
+}
+
+#[tokio::test]
+async fn a_lease_excludes_others_until_released_or_its_holder_dies() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), Uuid::new_v4());
+    let state = open(folder.path()).await.unwrap();
+    let lease = state.take_lease(table).await.unwrap();
+    assert_eq!(state.take_lease(table).await.unwrap_err().kind, ErrorKind::Busy);
+    lease.release().await;
+
+    let _held = state.take_lease(table).await.unwrap();
+    let mut child = std::process::Command::new("true").spawn().unwrap();
+    child.wait().unwrap();
+    sqlx::query("UPDATE leases SET process = $1").bind(i64::from(child.id())).execute(&state.pool).await.unwrap();
+    state.take_lease(table).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_store_from_a_newer_version_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let state = open(folder.path()).await.unwrap();
+    sqlx::query("INSERT INTO migrations VALUES (999)").execute(&state.pool).await.unwrap();
+    assert!(open(folder.path()).await.unwrap_err().message.contains("format version 999"));
+}
