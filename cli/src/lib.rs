@@ -1,1 +1,3 @@
-//! The tidegate binary
+//! The `tidegate` binary: arguments, wiring, output, and the demo.
+
+pub mod tpch;
