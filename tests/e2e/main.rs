@@ -1,0 +1,6 @@
+//! End-to-end tests: the real binary, real tables and real drivers. They form one binary, since each links everything.
+
+// Clippy exempts only the functions marked as tests, not those that they call.
+#![allow(clippy::panic, clippy::unwrap_used)]
+
+mod harness;
