@@ -33,7 +33,7 @@ pub(crate) struct FooterCache(Cache<(String, u64), Footer>);
 pub struct Footer {
     /// With the table's names for its columns.
     pub metadata: Arc<ParquetMetaData>,
-    /// False if the columns were found through the name mapping.
+    /// False if any column has none, and so may have been found through the name mapping.
     pub has_field_ids: bool,
 }
 
@@ -77,9 +77,9 @@ impl ParquetFile {
         let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
         let loaded = reader.with_prefetch_hint(Some(PREFETCH_BYTES)).load_and_finish(&mut self, size).await;
         let metadata = loaded.map_err(|error| damaged(&location, error))?;
-        let has_field_ids =
-            metadata.file_metadata().schema().get_fields().iter().any(|node| node.get_basic_info().has_id());
-        if !has_field_ids && !self.schema.has_mapping() {
+        let mut ids = metadata.file_metadata().schema().get_fields().iter().map(|node| node.get_basic_info().has_id());
+        let has_field_ids = ids.clone().all(|has_id| has_id);
+        if !ids.any(|has_id| has_id) && !self.schema.has_mapping() {
             return Err(Error::unsupported(format_args!(
                 "a file without field ids ({location}) in a table without a name mapping"
             )));

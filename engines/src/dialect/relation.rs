@@ -1,0 +1,249 @@
+//! Plan nodes as derived tables, one inside another.
+
+use datafusion::common::DFSchemaRef;
+use datafusion::logical_expr::{Distinct, DistinctOn, Expr, Limit, LogicalPlan, SortExpr, Union, Values};
+
+use super::expression::Scope;
+use super::{Generator, Sql, inexpressible, integer, list};
+use crate::Declined;
+
+/// WITH queries are written out at each use, which can multiply.
+const MAX_NAMES: usize = 100_000;
+
+pub(super) struct Relation {
+    /// A FROM item.
+    pub from: String,
+    /// A name for each column of the node. One that cannot be written declines the plan only if it is used.
+    pub columns: Vec<Sql>,
+    /// A derived table has no order, so sort keys travel outwards as extra columns, to each LIMIT and to the result.
+    pub order: Vec<SortKey>,
+}
+
+#[derive(Clone)]
+pub(super) struct SortKey {
+    column: String,
+    direction: &'static str,
+}
+
+/// A select list in the making.
+#[derive(Default)]
+pub(super) struct Selection {
+    items: Vec<String>,
+    columns: Vec<Sql>,
+    order: Vec<SortKey>,
+}
+
+impl Selection {
+    /// Starts with everything that the input has.
+    pub fn of(input: &Relation) -> Self {
+        Self { items: vec!["*".into()], columns: input.columns.clone(), order: input.order.clone() }
+    }
+}
+
+impl Relation {
+    pub fn all_columns(&self) -> Result<Vec<String>, Declined> {
+        self.columns.iter().cloned().collect()
+    }
+
+    pub fn order_by(&self) -> String {
+        let keys = list(self.order.iter().map(|key| format!("{} {}", key.column, key.direction)));
+        if keys.is_empty() { keys } else { format!(" ORDER BY {keys}") }
+    }
+}
+
+pub(super) fn direction(sort: &SortExpr) -> &'static str {
+    match (sort.asc, sort.nulls_first) {
+        (true, true) => "ASC NULLS FIRST",
+        (true, false) => "ASC NULLS LAST",
+        (false, true) => "DESC NULLS FIRST",
+        (false, false) => "DESC NULLS LAST",
+    }
+}
+
+impl Generator<'_> {
+    pub(super) fn relation(&mut self, plan: &LogicalPlan) -> Result<Relation, Declined> {
+        if self.names > MAX_NAMES {
+            return inexpressible("a query of this size");
+        }
+        let relation = match plan {
+            LogicalPlan::TableScan(scan) => self.scan(scan),
+            LogicalPlan::SubqueryAlias(alias) => self.relation(&alias.input),
+            LogicalPlan::Projection(projection) => self.projection(&projection.input, &projection.expr),
+            LogicalPlan::Filter(filter) => self.filter(&filter.input, &filter.predicate),
+            LogicalPlan::Sort(sort) => self.sort(&sort.input, &sort.expr, sort.fetch),
+            LogicalPlan::Limit(limit) => self.limit(limit),
+            LogicalPlan::Join(join) => self.join(join),
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
+            LogicalPlan::Window(window) => self.window(window),
+            LogicalPlan::Union(union) => self.union(union),
+            LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input),
+            LogicalPlan::Distinct(Distinct::On(distinct)) => self.distinct_on(distinct),
+            LogicalPlan::Values(values) => self.values(values),
+            LogicalPlan::EmptyRelation(empty) => Ok(self.nulls(&empty.schema, empty.produce_one_row)),
+            LogicalPlan::Subquery(_) => inexpressible("LATERAL"),
+            LogicalPlan::Unnest(_) => inexpressible("unnest"),
+            LogicalPlan::RecursiveQuery(_) => inexpressible("WITH RECURSIVE"),
+            _ => inexpressible("this kind of statement"),
+        }?;
+        if relation.columns.len() != plan.schema().fields().len() {
+            return inexpressible("a step with implicit columns");
+        }
+        Ok(relation)
+    }
+
+    pub(super) fn input(&mut self, plan: &LogicalPlan) -> Result<(Relation, Scope), Declined> {
+        let relation = self.relation(plan)?;
+        let scope = Scope::new(plan.schema(), &relation);
+        Ok((relation, scope))
+    }
+
+    /// Adds one of the node's columns.
+    pub(super) fn select(&mut self, selection: &mut Selection, value: Sql) {
+        let column = value.map(|value| self.select_extra(selection, &value));
+        selection.columns.push(column);
+    }
+
+    fn select_extra(&mut self, selection: &mut Selection, value: &str) -> String {
+        let name = self.name('c');
+        selection.items.push(format!("{value} AS {name}"));
+        name
+    }
+
+    /// `rest` is all that follows FROM.
+    pub(super) fn derive(&mut self, mut selection: Selection, rest: &str) -> Relation {
+        if selection.items.is_empty() {
+            self.select_extra(&mut selection, "1");
+        }
+        let from = format!("(SELECT {} FROM {rest}) AS {}", list(&selection.items), self.name('t'));
+        Relation { from, columns: selection.columns, order: selection.order }
+    }
+
+    fn projection(&mut self, input: &LogicalPlan, expressions: &[Expr]) -> Result<Relation, Declined> {
+        let (input, scope) = self.input(input)?;
+        let items = input.order.iter().map(|key| key.column.clone()).collect();
+        let mut selection = Selection { items, columns: Vec::new(), order: input.order };
+        for expression in expressions {
+            let value = self.visible_value(expression, &scope);
+            self.select(&mut selection, value);
+        }
+        Ok(self.derive(selection, &input.from))
+    }
+
+    fn filter(&mut self, input: &LogicalPlan, predicate: &Expr) -> Result<Relation, Declined> {
+        let (input, scope) = self.input(input)?;
+        let predicate = self.value(predicate, &scope)?;
+        Ok(self.derive(Selection::of(&input), &format!("{} WHERE {predicate}", input.from)))
+    }
+
+    fn sort(&mut self, input: &LogicalPlan, keys: &[SortExpr], fetch: Option<usize>) -> Result<Relation, Declined> {
+        let (input, scope) = self.input(input)?;
+        let mut selection = Selection::of(&input);
+        selection.order = self.select_keys(&mut selection, keys, &scope)?;
+        let sorted = self.derive(selection, &input.from);
+        Ok(if fetch.is_some() { self.slice(&sorted, fetch, 0) } else { sorted })
+    }
+
+    fn select_keys(
+        &mut self,
+        selection: &mut Selection,
+        keys: &[SortExpr],
+        scope: &Scope,
+    ) -> Result<Vec<SortKey>, Declined> {
+        let select = |key: &SortExpr| {
+            let value = self.value(&key.expr, scope)?;
+            Ok(SortKey { column: self.select_extra(selection, &value), direction: direction(key) })
+        };
+        keys.iter().map(select).collect()
+    }
+
+    fn limit(&mut self, limit: &Limit) -> Result<Relation, Declined> {
+        let count = |expression: Option<&Expr>| match expression.map(tidegate_sql::evaluate_constant) {
+            None => Ok(None),
+            Some(Some(value)) if value.is_null() => Ok(None),
+            Some(value) => match value.as_ref().and_then(integer) {
+                // The engine adds the two, and has a lower limit than a bigint's.
+                Some(count @ 0..0x1000_0000_0000_0000) => Ok(Some(count as usize)),
+                _ => inexpressible("this LIMIT or OFFSET"),
+            },
+        };
+        let (fetch, skip) = (count(limit.fetch.as_deref())?, count(limit.skip.as_deref())?);
+        let input = self.relation(&limit.input)?;
+        Ok(self.slice(&input, fetch, skip.unwrap_or(0)))
+    }
+
+    fn slice(&mut self, input: &Relation, fetch: Option<usize>, skip: usize) -> Relation {
+        let offset = if skip > 0 { format!(" OFFSET {skip}") } else { String::new() };
+        let limit = fetch.map(|fetch| format!(" LIMIT {fetch}")).unwrap_or_default();
+        self.derive(Selection::of(input), &format!("{}{}{offset}{limit}", input.from, input.order_by()))
+    }
+
+    fn distinct(&mut self, input: &LogicalPlan) -> Result<Relation, Declined> {
+        let input = self.relation(input)?;
+        let columns = list(input.all_columns()?);
+        if columns.is_empty() {
+            return inexpressible("DISTINCT without columns");
+        }
+        let from = format!("(SELECT DISTINCT {columns} FROM {}) AS {}", input.from, self.name('t'));
+        Ok(Relation { from, columns: input.columns, order: Vec::new() })
+    }
+
+    fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Relation, Declined> {
+        let Some(keys) = &distinct.sort_expr else { return inexpressible("DISTINCT ON without ORDER BY") };
+        let (input, scope) = self.input(&distinct.input)?;
+        let mut selection = Selection::default();
+        for expression in &distinct.select_expr {
+            let value = self.visible_value(expression, &scope);
+            self.select(&mut selection, value);
+        }
+        selection.order = self.select_keys(&mut selection, keys, &scope)?;
+        let (groups, order) = (list(self.operands(&distinct.on_expr, &scope)?), self.order_by(keys, &scope)?);
+        let rank = self.select_extra(&mut selection, &format!("row_number() OVER (PARTITION BY {groups}{order})"));
+        let ranked = self.derive(selection, &input.from);
+        Ok(self.derive(Selection::of(&ranked), &format!("{} WHERE {rank} = 1", ranked.from)))
+    }
+
+    fn union(&mut self, union: &Union) -> Result<Relation, Declined> {
+        let mut branches = Vec::new();
+        for plan in &union.inputs {
+            let input = self.relation(plan)?;
+            let mut fields = plan.schema().fields().iter().zip(union.schema.fields());
+            if !fields.all(|(own, common)| self.same_type(own.data_type(), common.data_type())) {
+                return inexpressible("a UNION of different types");
+            }
+            branches.push(format!("SELECT {} FROM {}", list(input.all_columns()?), input.from));
+        }
+        self.named(&branches.join(" UNION ALL "), &union.schema)
+    }
+
+    fn values(&mut self, values: &Values) -> Result<Relation, Declined> {
+        let mut rows = Vec::new();
+        for row in &values.values {
+            let row = self.operands(row, &Scope::default())?;
+            if !row.iter().zip(values.schema.fields()).all(|(own, all)| self.same_type(&own.data_type, all.data_type()))
+            {
+                return inexpressible("VALUES of different types");
+            }
+            rows.push(format!("({})", list(row)));
+        }
+        self.named(&format!("VALUES {}", list(rows)), &values.schema)
+    }
+
+    fn named(&mut self, query: &str, schema: &DFSchemaRef) -> Result<Relation, Declined> {
+        let names: Vec<_> = schema.fields().iter().map(|_| self.name('c')).collect();
+        if names.is_empty() {
+            return inexpressible("rows without columns");
+        }
+        let from = format!("({query}) AS {}({})", self.name('t'), list(&names));
+        Ok(Relation { from, columns: names.into_iter().map(Ok).collect(), order: Vec::new() })
+    }
+
+    fn nulls(&mut self, schema: &DFSchemaRef, has_row: bool) -> Relation {
+        let mut selection = Selection::default();
+        for field in schema.fields() {
+            let null = self.typed("NULL", field.data_type());
+            self.select(&mut selection, null);
+        }
+        let rest = format!("(VALUES (1)) AS {}({}) WHERE {has_row}", self.name('t'), self.name('c'));
+        self.derive(selection, &rest)
+    }
+}

@@ -1,0 +1,34 @@
+//! DuckDB's errors as ours. ADBC passes on only their text, which opens with their class.
+
+use tidegate_model::{Error, ErrorKind};
+
+use crate::dialect::DuckDbDialect;
+
+const CLASSES: [(&str, ErrorKind); 9] = [
+    ("Invalid Input Error: More than one row", ErrorKind::Cardinality),
+    ("Out of Range Error", ErrorKind::OutOfRange),
+    // Generated SQL never parses users' text, so a conversion can only fail by range.
+    ("Conversion Error", ErrorKind::OutOfRange),
+    ("Out of Memory Error", ErrorKind::OutOfMemory),
+    ("IO Error: No files found", ErrorKind::MissingFile),
+    ("IO Error", ErrorKind::Io),
+    ("Invalid Input Error", ErrorKind::InvalidData),
+    ("Not implemented Error", ErrorKind::Unsupported),
+    ("Parser Error: Max expression depth", ErrorKind::TooComplex),
+];
+
+pub(super) fn classify(text: &str) -> Error {
+    // Later lines quote the generated SQL, or advise settings that clients cannot reach.
+    let line = text.lines().next().unwrap_or_default();
+    if line.ends_with(&format!("Invalid Input Error: {}", DuckDbDialect::DIVISION_BY_ZERO)) {
+        return ErrorKind::DivisionByZero.error(DuckDbDialect::DIVISION_BY_ZERO);
+    }
+    let found = CLASSES.iter().find_map(|(class, kind)| Some((*kind, &line[line.find(class)?..])));
+    let (kind, message) = found.unwrap_or((ErrorKind::Internal, line));
+    kind.error(format!("DuckDB: {message}"))
+}
+
+/// After other errors DuckDB may have invalidated its database.
+pub(super) fn leaves_process_sound(error: &Error) -> bool {
+    matches!(error.kind, ErrorKind::DivisionByZero | ErrorKind::OutOfRange | ErrorKind::Cardinality)
+}
