@@ -3,4 +3,11 @@
 // Clippy exempts only the functions marked as tests, not those that they call.
 #![allow(clippy::panic, clippy::unwrap_used)]
 
+mod flight;
 mod harness;
+mod postgres;
+mod postgres_wire;
+mod commands;
+mod commands_serve;
+mod demo;
+mod interop;

@@ -1,0 +1,26 @@
+//! The protocols that clients speak. A frontend only translates its protocol to calls on a [`crate::Session`].
+
+pub mod flight;
+pub mod postgres;
+
+use std::time::Duration;
+
+use tidegate_model::{Error, ErrorKind};
+
+/// How long connections get to end by themselves once the server is told to stop.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+fn shutting_down() -> Error {
+    ErrorKind::ShuttingDown.error("the server is shutting down")
+}
+
+fn result_type_changed() -> Error {
+    ErrorKind::Unsupported
+        .error("the statement's result columns have changed since it was prepared")
+        .with_hint("prepare it again")
+}
+
+fn several_statements() -> Error {
+    ErrorKind::Syntax.error("only one statement can be prepared at a time")
+}

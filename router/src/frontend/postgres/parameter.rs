@@ -1,0 +1,109 @@
+//! A client's parameter values, in text or binary format.
+
+use arrow::array::AsArray;
+use arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion::scalar::ScalarValue;
+use pgwire::api::Type;
+use tidegate_lake::types::UTC;
+use tidegate_model::{Context, Error, ErrorKind, Result};
+use tidegate_sql::{parse_text, to_error};
+
+use super::numeric;
+use super::request::{Format, Reader, utf8};
+use super::types::{EPOCH_DAYS, EPOCH_MICROS, element_type};
+
+const MICROS_IN_A_DAY: i64 = 86_400_000_000;
+
+pub fn decode(bytes: Option<&[u8]>, format: Format, sent_as: &Type, taken_as: &DataType) -> Result<ScalarValue> {
+    let Some(bytes) = bytes else { return null(taken_as) };
+    let read_as = |data_type: &DataType| match format {
+        Format::Text => parse_text(utf8(bytes)?, data_type),
+        Format::Binary => binary(bytes, sent_as, data_type),
+    };
+    // A numeric keeps the digits that it came with. Rounded to the scale of the column that it is compared with, it
+    // would match the wrong rows.
+    match *sent_as {
+        Type::NUMERIC => {
+            let text = read_as(&DataType::Utf8)?;
+            read_as(&numeric::exact_type(text.try_as_str().flatten())?)
+        }
+        Type::NUMERIC_ARRAY => {
+            let texts = read_as(&DataType::new_list(DataType::Utf8, true))?.to_array().map_err(to_error)?;
+            let texts = texts.as_list_opt::<i32>().and_then(|list| list.values().as_string_opt::<i32>());
+            read_as(&DataType::new_list(numeric::exact_type(texts.into_iter().flatten().flatten())?, true))
+        }
+        _ => read_as(taken_as),
+    }
+}
+
+fn null(data_type: &DataType) -> Result<ScalarValue> {
+    ScalarValue::try_new_null(data_type).map_err(to_error)
+}
+
+fn binary(bytes: &[u8], sent_as: &Type, taken_as: &DataType) -> Result<ScalarValue> {
+    let mut reader = Reader::binary_value(bytes);
+    let out_of_range = || ErrorKind::OutOfRange.error(format!("the {sent_as} is out of range"));
+    let value = match *sent_as {
+        Type::BOOL => (reader.array()? != [0]).into(),
+        Type::INT2 => reader.i16()?.into(),
+        Type::INT4 => reader.i32()?.into(),
+        Type::INT8 => reader.i64()?.into(),
+        Type::OID => u32::from_be_bytes(reader.array()?).into(),
+        Type::FLOAT4 => f32::from_be_bytes(reader.array()?).into(),
+        Type::FLOAT8 => f64::from_be_bytes(reader.array()?).into(),
+        Type::NUMERIC => parse_text(&numeric::decode(&mut reader)?, taken_as)?,
+        Type::BYTEA => ScalarValue::Binary(Some(reader.rest().to_vec())),
+        Type::UUID => ScalarValue::FixedSizeBinary(16, Some(reader.array::<16>()?.to_vec())),
+        Type::DATE => {
+            let days = Some(reader.i32()?).filter(|days| *days != i32::MIN);
+            ScalarValue::Date32(Some(days.and_then(|days| days.checked_add(EPOCH_DAYS)).ok_or_else(out_of_range)?))
+        }
+        Type::TIME => {
+            let micros = Some(reader.i64()?).filter(|micros| (0..MICROS_IN_A_DAY).contains(micros));
+            ScalarValue::Time64Microsecond(Some(micros.ok_or_else(out_of_range)?))
+        }
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => {
+            let micros = Some(reader.i64()?).filter(|micros| *micros != i64::MIN);
+            let micros = micros.and_then(|micros| micros.checked_add(EPOCH_MICROS)).ok_or_else(out_of_range)?;
+            ScalarValue::TimestampMicrosecond(Some(micros), (*sent_as == Type::TIMESTAMPTZ).then(|| UTC.into()))
+        }
+        Type::INTERVAL => {
+            let nanoseconds = reader.i64()?.checked_mul(1000).ok_or_else(out_of_range)?;
+            let interval = IntervalMonthDayNano { nanoseconds, days: reader.i32()?, months: reader.i32()? };
+            ScalarValue::IntervalMonthDayNano(Some(interval))
+        }
+        _ => match (element_type(sent_as), taken_as) {
+            (Some(element), DataType::List(item)) => array(&mut reader, element, item.data_type())?,
+            _ => parse_text(utf8(reader.rest())?, taken_as)?,
+        },
+    };
+    reader.finish()?;
+    if value.data_type() == *taken_as {
+        return Ok(value);
+    }
+    value.cast_to(taken_as).context(ErrorKind::OutOfRange, format_args!("the {sent_as} does not fit"))
+}
+
+fn array(reader: &mut Reader, sent_as: &Type, taken_as: &DataType) -> Result<ScalarValue> {
+    let (dimensions, _has_nulls, oid) = (reader.i32()?, reader.i32()?, reader.i32()? as u32);
+    if oid != sent_as.oid() {
+        return Err(ErrorKind::TypeMismatch.error(format!("the array's elements are of type {oid}, not {sent_as}")));
+    }
+    let (length, first_index) = match dimensions {
+        0 => (0, 1),
+        1 => (reader.i32()?, reader.i32()?),
+        _ => return Err(Error::unsupported("a binary array parameter of several dimensions")),
+    };
+    if length < 0 {
+        return Err(reader.malformed("its length is negative"));
+    }
+    // Some drivers count from 0 without meaning anything by it.
+    if !matches!(first_index, 0 | 1) {
+        return Err(Error::unsupported("an array with its own lower bound"));
+    }
+    let elements = (0..length).map(|_| match reader.value()? {
+        Some(bytes) => binary(bytes, sent_as, taken_as),
+        None => null(taken_as),
+    });
+    Ok(ScalarValue::List(ScalarValue::new_list_nullable(&elements.collect::<Result<Vec<_>>>()?, taken_as)))
+}
