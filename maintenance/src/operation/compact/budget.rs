@@ -1,0 +1,73 @@
+//! How the memory limit is divided. Two fifths keep sorted blocks; the threads share the rest.
+
+use arrow::array::{Array, AsArray, RecordBatch};
+
+const MAX_RUN_BYTES: usize = 32 << 20;
+const MIN_BLOCK_BYTES: usize = 64 << 10;
+const MIN_THREAD_BYTES: usize = 4 << 20;
+/// A thread holds a run or a slab, its sorted copy, its keys, and its encoded form.
+const COPIES: usize = 4;
+/// A row's key, and its entry in the sort.
+const ROW_OVERHEAD: usize = 48;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Budget {
+    pub threads: usize,
+    /// For sorted blocks that wait in memory.
+    pub resident_bytes: usize,
+    /// For all threads together.
+    pub working_bytes: usize,
+    /// Of a sorted run, and of a slab.
+    pub run_bytes: usize,
+    pub block_bytes: usize,
+}
+
+impl Budget {
+    pub fn new(memory_limit: usize, threads: usize) -> Self {
+        let resident_bytes = memory_limit / 5 * 2;
+        let working_bytes = memory_limit - resident_bytes;
+        let threads = threads.min(working_bytes / MIN_THREAD_BYTES).max(1);
+        let run_bytes = (working_bytes / threads / COPIES).min(MAX_RUN_BYTES);
+        // What the threads cannot use, less a margin for the allocator, keeps more blocks off the disk.
+        let resident_bytes = resident_bytes + (working_bytes - threads * COPIES * run_bytes) / 2;
+        let working_bytes = memory_limit - resident_bytes;
+        Self { threads, resident_bytes, working_bytes, run_bytes, block_bytes: (run_bytes / 128).max(MIN_BLOCK_BYTES) }
+    }
+
+    /// The most runs to merge at once: a slab may load one more block of each.
+    pub fn fan_in(&self) -> usize {
+        (self.run_bytes / self.block_bytes).max(2)
+    }
+
+    /// A reader holds a whole row group as it is stored, so large ones leave room for fewer readers.
+    pub fn readers(&self, largest_row_group: usize) -> usize {
+        (self.working_bytes / (largest_row_group + self.run_bytes * (COPIES - 1))).clamp(1, self.threads)
+    }
+}
+
+/// The memory that sorting the batch takes, for one copy.
+pub(super) fn weight(batch: &RecordBatch) -> usize {
+    batch.get_array_memory_size() + batch.num_rows() * ROW_OVERHEAD
+}
+
+/// Each row's share of the weight: exact for text and binary columns, and the mean for the others.
+pub(super) fn row_weights(batches: &[RecordBatch]) -> Vec<usize> {
+    let mut weights = Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum());
+    for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
+        let start = weights.len();
+        weights.resize(start + batch.num_rows(), ROW_OVERHEAD);
+        let mut shared = 0;
+        for column in batch.columns() {
+            let text = column.as_string_opt::<i32>().map(|text| text.offsets());
+            match text.or_else(|| column.as_binary_opt::<i32>().map(|binary| binary.offsets())) {
+                Some(offsets) => {
+                    weights[start..].iter_mut().zip(offsets.lengths()).for_each(|(row, length)| *row += length + 4);
+                }
+                None => shared += column.to_data().get_slice_memory_size().unwrap_or(column.get_array_memory_size()),
+            }
+        }
+        let mean = shared / batch.num_rows();
+        weights[start..].iter_mut().for_each(|row| *row += mean);
+    }
+    weights
+}

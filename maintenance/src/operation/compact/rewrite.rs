@@ -1,0 +1,209 @@
+//! Carrying a plan's jobs out: read, sort, write, and read back.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
+use parking_lot::Mutex;
+use tidegate_config::MaintenanceSettings;
+use tidegate_lake::TableVersion;
+use tidegate_lake::manifest::FileEntry;
+use tidegate_lake::scan::ReadSchema;
+use tidegate_lake::write::FileFormat;
+use tidegate_model::{Context, ErrorKind, Host, KeySource, Layout, Result};
+
+use super::block::BlockStore;
+use super::budget::Budget;
+use super::checksum::Checksum;
+use super::crew::Crew;
+use super::input::{Input, Piece};
+use super::order::{gather, sorted_order};
+use super::output::{Destination, Output};
+use super::row_group::{RowGroup, RowGroupEncoder, SortedKeys};
+use super::run::Sorter;
+use super::sort_key::SortKey;
+use crate::layout::run_name;
+use crate::plan::Job;
+use crate::{Plan, Progress};
+
+/// Each row is read, written and verified.
+const STEPS_PER_ROW: u64 = 3;
+
+pub(super) struct Rewriter {
+    version: TableVersion,
+    plan: Plan,
+    schema: Arc<ReadSchema>,
+    format: Arc<FileFormat>,
+    budget: Budget,
+    store: BlockStore,
+    host: Host,
+    progress: Arc<Progress>,
+    locations: Mutex<Vec<String>>,
+}
+
+impl Rewriter {
+    pub fn new(
+        version: &TableVersion,
+        plan: &Plan,
+        settings: &MaintenanceSettings,
+        host: &Host,
+        progress: Arc<Progress>,
+    ) -> Result<Self> {
+        let budget = Budget::new(settings.memory_limit.as_usize(), settings.threads.get());
+        progress.expect_steps(plan.jobs.iter().map(Job::rows).sum::<u64>().saturating_mul(STEPS_PER_ROW));
+        Ok(Self {
+            version: version.clone(),
+            plan: plan.clone(),
+            schema: ReadSchema::new(&version.table, &version.schema)?,
+            format: FileFormat::new(version)?,
+            budget,
+            store: BlockStore::new(budget.resident_bytes, settings.spill_dir.clone()),
+            host: host.clone(),
+            progress,
+            locations: Mutex::default(),
+        })
+    }
+
+    /// Returns the verified files, and the bytes spilled. After a failure no file is left.
+    pub fn rewrite(self, crew: &Crew) -> Result<(Vec<Arc<FileEntry>>, u64)> {
+        let outputs = Mutex::new(Vec::new());
+        let carry_out = |job: &Job, threads: usize| {
+            let working_bytes = self.budget.working_bytes / self.budget.threads * threads;
+            let files = self.rewrite_job(job, &crew.of(threads), Budget { threads, working_bytes, ..self.budget })?;
+            outputs.lock().extend(files);
+            Ok(())
+        };
+        // A large job keeps all threads busy. Small ones get a thread each, side by side.
+        let small_bytes = (self.budget.run_bytes as u64).min(self.plan.bytes / self.budget.threads as u64);
+        let (small, large): (Vec<_>, Vec<_>) = self.plan.jobs.iter().partition(|job| job.bytes() <= small_bytes);
+        crew.attempt(|| {
+            large.into_iter().try_for_each(|job| carry_out(job, self.budget.threads))?;
+            crew.of(self.budget.threads).for_each(small, |job| carry_out(job, 1))
+        });
+        if let Err(error) = crew.check() {
+            crew.wait(self.version.table.storage().discard(&self.locations.into_inner()));
+            return Err(error);
+        }
+        Ok((outputs.into_inner(), self.store.bytes_spilled()))
+    }
+
+    fn rewrite_job(&self, job: &Job, crew: &Crew, budget: Budget) -> Result<Vec<Arc<FileEntry>>> {
+        let (input, mut output) = (self.input(crew, budget), Output::new(crew, self.destination(job)));
+        let encoder = RowGroupEncoder::new(&self.format, self.plan.target_file_size, job.rows(), job.bytes());
+        let files: Vec<_> = job.inputs.iter().map(|task| task.data.clone()).collect();
+        if job.key.is_empty() {
+            self.pack(&input, &files, &encoder, &mut output)?;
+        } else {
+            let key = SortKey::new(&job.key, &self.version, &self.format.arrow_schema)?;
+            self.sort(&input, &files, &Sorter { key, store: &self.store, budget }, &encoder, &mut output)?;
+        }
+        let (read, outputs) = (input.checksum.into_inner(), output.finish()?);
+        if read.rows != job.rows() {
+            let message = format!("its files hold {} rows where its manifests list {}", read.rows, job.rows());
+            return Err(ErrorKind::Corrupt.error(message));
+        }
+        self.verify(self.input(crew, budget), &outputs, read).map_err(|error| match error.kind {
+            ErrorKind::Cancelled => error,
+            _ => error.about("the new files failed verification"),
+        })?;
+        Ok(outputs)
+    }
+
+    fn pack(
+        &self,
+        input: &Input<'_>,
+        files: &[Arc<FileEntry>],
+        encoder: &RowGroupEncoder<'_>,
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let (pieces, readers) = input.pieces(files)?;
+        let encode = |bundle: Vec<Piece>| {
+            let mut groups = Vec::new();
+            input.read_in_loads(bundle.into_iter(), |load| {
+                let rows = concat_batches(input.columns, &load).context(ErrorKind::Internal, "cannot join batches")?;
+                drop(load);
+                groups.extend(encoder.encode(&rows, None)?);
+                self.progress.advance("packing", 2 * rows.num_rows());
+                Ok(())
+            })?;
+            Ok(groups)
+        };
+        readers.in_order(input.bundles(pieces), encode, |groups| output.append(groups))
+    }
+
+    fn sort(
+        &self,
+        input: &Input<'_>,
+        files: &[Arc<FileEntry>],
+        sorter: &Sorter<'_>,
+        encoder: &RowGroupEncoder<'_>,
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let ((pieces, readers), runs) = (input.pieces(files)?, Mutex::new(Vec::new()));
+        readers.share(pieces, |pieces| {
+            input.read_in_loads(pieces, |load| {
+                let run = sorter.sort(&load)?;
+                runs.lock().push(run);
+                self.progress.advance("sorting", load.iter().map(RecordBatch::num_rows).sum());
+                Ok(())
+            })
+        })?;
+        let key = &sorter.key;
+        input.crew.in_order(
+            sorter.slabs(input.crew, runs.into_inner())?,
+            |slab| slab.open(key, |batches, keys| self.merge(batches, keys, key, encoder)),
+            |groups| output.append(groups),
+        )
+    }
+
+    fn merge(
+        &self,
+        batches: Vec<RecordBatch>,
+        keys: &[&[u8]],
+        key: &SortKey,
+        encoder: &RowGroupEncoder<'_>,
+    ) -> Result<Vec<RowGroup>> {
+        let order = sorted_order(keys);
+        let Some(rows) = gather(&batches, &order, std::slice::from_ref(&(0..order.len())))?.pop() else {
+            return Ok(Vec::new());
+        };
+        drop(batches);
+        let sorted: Vec<&[u8]> = order.iter().map(|row| keys[*row as usize]).collect();
+        let groups = encoder.encode(&rows, Some(SortedKeys { key, rows: &sorted }))?;
+        self.progress.advance("writing", rows.num_rows());
+        Ok(groups)
+    }
+
+    fn verify(&self, input: Input<'_>, outputs: &[Arc<FileEntry>], expected: Checksum) -> Result<()> {
+        let (pieces, readers) = input.pieces(outputs)?;
+        readers.for_each(pieces, |piece| {
+            input.read(piece, |batch| {
+                self.progress.advance("verifying", batch.num_rows());
+                Ok(())
+            })
+        })?;
+        match input.checksum.into_inner() {
+            found if found == expected => Ok(()),
+            found if found.rows == expected.rows => Err(ErrorKind::Corrupt.error("their rows differ from those read")),
+            found => Err(ErrorKind::Corrupt.error(format!("they hold {} rows, not {}", found.rows, expected.rows))),
+        }
+    }
+
+    fn input<'a>(&'a self, crew: &'a Crew, budget: Budget) -> Input<'a> {
+        Input { crew, budget, schema: &self.schema, columns: &self.format.arrow_schema, checksum: Mutex::default() }
+    }
+
+    fn destination<'a>(&'a self, job: &'a Job) -> Destination<'a> {
+        Destination {
+            format: &self.format,
+            partition: &job.partition,
+            run_name: run_name(self.host.entropy.uuid(), job.key.first()),
+            target_file_size: self.plan.target_file_size,
+            sort_order_id: match self.plan.layout {
+                Layout::Sort { source: KeySource::SortOrder { id }, .. } => id.try_into().ok(),
+                _ => None,
+            },
+            locations: &self.locations,
+        }
+    }
+}

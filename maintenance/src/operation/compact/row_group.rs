@@ -1,0 +1,106 @@
+//! Encoding rows as row groups that add up to files of the target size.
+//!
+//! A file can only end where a row group does, so a row group takes an eighth of a file at most, and ends where the key
+//! changes. A target too small for eight gets fewer, each encoded again until it has the right size.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::RecordBatch;
+use tidegate_lake::write::{EncodedRowGroup, FileFormat};
+use tidegate_model::Result;
+
+use super::sort_key::SortKey;
+
+const MAX_ROWS: usize = 256 << 10;
+const GROUPS_PER_FILE: u64 = 8;
+/// Below this a column chunk is mostly overhead.
+const MIN_CHUNK_BYTES: u64 = 4 << 10;
+/// What a column chunk adds to the footer and the page index, roughly.
+const CHUNK_FOOTER_BYTES: u64 = 130;
+const ATTEMPTS: usize = 4;
+
+pub(super) struct RowGroup {
+    pub encoded: EncodedRowGroup,
+    /// With its share of the footer.
+    pub bytes: u64,
+    /// The first and last values of the key's first column, if there is a key.
+    pub ends: Option<[Box<[u8]>; 2]>,
+}
+
+/// The keys of rows that are in order.
+#[derive(Clone, Copy)]
+pub(super) struct SortedKeys<'a> {
+    pub key: &'a SortKey,
+    pub rows: &'a [&'a [u8]],
+}
+
+pub(super) struct RowGroupEncoder<'a> {
+    format: &'a FileFormat,
+    footer_bytes: u64,
+    /// Without the footer.
+    goal_bytes: u64,
+    /// The factor by which a row group may miss the goal.
+    tolerance: f64,
+    /// The rows that would have met the goal in the latest row group.
+    goal_rows: AtomicU64,
+}
+
+impl<'a> RowGroupEncoder<'a> {
+    pub fn new(format: &'a FileFormat, target_file_size: u64, input_rows: u64, input_bytes: u64) -> Self {
+        let fields = format.arrow_schema.flattened_fields();
+        let chunks = fields.iter().filter(|field| !field.data_type().is_nested()).count().max(1) as u64;
+        let groups = (target_file_size / (chunks * MIN_CHUNK_BYTES)).clamp(1, GROUPS_PER_FILE);
+        let (share, footer_bytes) = (target_file_size / groups, chunks * CHUNK_FOOTER_BYTES);
+        let goal_bytes = share.saturating_sub(footer_bytes).max(share / 2).min(format.row_group_bytes).max(1);
+        let goal_rows = AtomicU64::new((goal_bytes as f64 * input_rows as f64 / input_bytes.max(1) as f64) as u64);
+        Self { format, footer_bytes, goal_bytes, tolerance: if groups < 4 { 1.08 } else { 1.6 }, goal_rows }
+    }
+
+    pub fn encode(&self, rows: &RecordBatch, keys: Option<SortedKeys<'_>>) -> Result<Vec<RowGroup>> {
+        let (mut groups, mut start) = (Vec::new(), 0);
+        while start < rows.num_rows() {
+            let keys = keys.map(|keys| SortedKeys { rows: &keys.rows[start..], ..keys });
+            let (encoded, length) = self.encode_first(&rows.slice(start, rows.num_rows() - start), keys)?;
+            let ends = keys.map(|keys| keys.ends(length)).transpose()?;
+            groups.push(RowGroup { bytes: encoded.bytes() + self.footer_bytes, encoded, ends });
+            start += length;
+        }
+        Ok(groups)
+    }
+
+    /// Encodes as many of the first rows as make a row group, and says how many those are.
+    fn encode_first(&self, rows: &RecordBatch, keys: Option<SortedKeys<'_>>) -> Result<(EncodedRowGroup, usize)> {
+        let length_for = |goal_rows: u64| {
+            // Equal parts, so that no stub is left over.
+            let parts = (rows.num_rows() as f64 / goal_rows.max(1) as f64).round().max(1.0) as usize;
+            let length = rows.num_rows().div_ceil(parts.max(rows.num_rows().div_ceil(MAX_ROWS)));
+            keys.map_or(Ok(length), |keys| keys.nearest_change(length))
+        };
+        let (mut length, mut attempt) = (length_for(self.goal_rows.load(Relaxed))?, 1);
+        loop {
+            let encoded = self.format.encode(&[rows.slice(0, length)])?;
+            let goal_rows = (length as f64 * self.goal_bytes as f64 / encoded.bytes().max(1) as f64) as u64;
+            self.goal_rows.store(goal_rows, Relaxed);
+            let better = length_for(goal_rows)?;
+            if attempt == ATTEMPTS || (better.max(length) as f64) <= better.min(length) as f64 * self.tolerance {
+                return Ok((encoded, length));
+            }
+            (length, attempt) = (better, attempt + 1);
+        }
+    }
+}
+
+impl SortedKeys<'_> {
+    /// The length nearest to `length` at which the first column's value changes, unless that is far off.
+    fn nearest_change(&self, length: usize) -> Result<usize> {
+        let value = self.key.leading(self.rows[length - 1])?;
+        let start = self.rows.partition_point(|key| *key < value);
+        let end = start + self.rows[start..].partition_point(|key| key.starts_with(value));
+        let is_near = |change: &usize| (1..=MAX_ROWS).contains(change) && change.abs_diff(length) <= length.div_ceil(2);
+        Ok([start, end].into_iter().filter(is_near).min_by_key(|change| change.abs_diff(length)).unwrap_or(length))
+    }
+
+    fn ends(&self, length: usize) -> Result<[Box<[u8]>; 2]> {
+        Ok([self.key.leading(self.rows[0])?.into(), self.key.leading(self.rows[length - 1])?.into()])
+    }
+}

@@ -1,0 +1,3 @@
+//! What maintenance does to tables. Each operation opens with its safety rules.
+
+pub(crate) mod compact;
