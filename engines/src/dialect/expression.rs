@@ -5,6 +5,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchemaRef, DataFusionError, ExprSchema, ScalarValue, plan_datafusion_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, Subquery};
+use tidegate_lake::scan::FLOAT_KEY;
 
 use super::relation::Relation;
 use super::{CastRules, Generator, Operand, Sql, inexpressible, list};
@@ -12,8 +13,6 @@ use crate::Declined;
 
 /// Some translations repeat an operand, which doubles the text at each level of nesting.
 const MAX_EXPRESSION_BYTES: usize = 4 << 20;
-/// Makes zeros of either sign, and all NaNs, equal. SQL engines compare floats so by themselves.
-const FLOAT_KEY: &str = "pg_float_key";
 
 /// The columns that an expression can see.
 #[derive(Debug, Clone, Default)]
@@ -210,6 +209,7 @@ impl Generator<'_> {
 
     fn call(&mut self, call: &ScalarFunction, result: &DataType, scope: &Scope) -> Sql {
         let (left, operator, right) = match (call.name(), &call.args[..]) {
+            // SQL engines count zeros of either sign, and all NaNs, as equal by themselves.
             (FLOAT_KEY, [value]) => return self.value(value, scope),
             ("pg_cast", [value, _]) => return self.cast(value, result, CastRules::Postgres, scope),
             ("pg_negate", [value]) => return Ok(format!("(- {})", self.value(value, scope)?)),

@@ -3,6 +3,7 @@
 use datafusion::common::NullEquality;
 use datafusion::logical_expr::{Join, JoinType};
 
+use super::expression::has_subquery;
 use super::relation::{Relation, Selection};
 use super::{Generator, inexpressible};
 use crate::Declined;
@@ -26,9 +27,7 @@ impl Generator<'_> {
         }
         let condition = conditions.join(" AND ");
         let is_correlated = self.outer_references > references;
-        if join.join_type != JoinType::Inner
-            && (is_correlated || join.filter.iter().any(super::expression::has_subquery))
-        {
+        if join.join_type != JoinType::Inner && (is_correlated || join.filter.iter().any(has_subquery)) {
             return inexpressible("an outer join that is correlated, or has a subquery in its condition");
         }
         let condition = if condition.is_empty() { "true" } else { &condition };

@@ -19,7 +19,7 @@ const CONCURRENT_FOOTERS: usize = 16;
 
 pub(super) async fn check(read: &TableRead) -> Result<(), Declined> {
     let schema = ReadSchema::new(&read.version.table, &read.version.schema).map_err(unreadable)?;
-    let checks: Vec<_> = read.files.iter().map(|file| check_file(read, &schema, file)).collect();
+    let checks: Vec<_> = read.files.tasks.iter().map(|file| check_file(read, &schema, file)).collect();
     futures::stream::iter(checks).buffered(CONCURRENT_FOOTERS).try_collect().await
 }
 

@@ -39,12 +39,12 @@ pub(super) fn operator(left: &Operand, operator: Operator, right: &Operand, resu
             Ok(format!("({left} {operator} {right})"))
         }
         (Divide, ..) if is_uniform && result.is_signed_integer() => {
-            Ok(checked(left, right, format!("{left} // {right}")))
+            Ok(checked(format!("{left} IS NOT NULL"), right, format!("{left} // {right}")))
         }
         // The least integer over -1 overflows, though its remainder does not.
         (Modulo, ..) if is_uniform && result.is_signed_integer() => {
             let divisor = format!("CASE WHEN {right} = -1 THEN {} ELSE {right} END", typed(1, result)?);
-            Ok(checked(left, right, format!("{left} % {divisor}")))
+            Ok(checked(format!("{left} IS NOT NULL"), right, format!("{left} % {divisor}")))
         }
         (Plus | Minus, (Decimal128(_, left_scale), Decimal128(_, right_scale)), Decimal128(_, scale))
             if scale == left_scale.max(right_scale) =>
@@ -74,7 +74,8 @@ pub(super) fn operator(left: &Operand, operator: Operator, right: &Operand, resu
 pub(super) fn divide(left: &Operand, right: &Operand, result: &DataType) -> Sql {
     match (&left.data_type, &right.data_type, result) {
         types if types == (result, result, result) && result.is_floating() => {
-            Ok(checked(left, right, format!("{left} / {right}")))
+            // NaN over zero is NaN.
+            Ok(checked(format!("NOT isnan({left})"), right, format!("{left} / {right}")))
         }
         (Decimal128(_, left_scale), Decimal128(_, right_scale), Decimal128(_, scale))
             if let digits @ 0..=38 = i32::from(*scale) - i32::from(*left_scale) + i32::from(*right_scale) =>
@@ -86,13 +87,14 @@ pub(super) fn divide(left: &Operand, right: &Operand, result: &DataType) -> Sql 
     }
 }
 
-fn checked(dividend: &Operand, divisor: &Operand, quotient: String) -> String {
+/// Fails for a zero divisor, in the rows for which `applies` is true.
+fn checked(applies: String, divisor: &Operand, quotient: String) -> String {
     let constant = divisor.constant.as_ref().and_then(|value| value.cast_to(&DataType::Float64).ok());
     if matches!(constant, Some(ScalarValue::Float64(Some(number))) if number != 0.0) {
         return format!("({quotient})");
     }
     let message = DuckDbDialect::DIVISION_BY_ZERO;
-    format!("(CASE WHEN {divisor} = 0 AND {dividend} IS NOT NULL THEN error('{message}') ELSE {quotient} END)")
+    format!("(CASE WHEN {divisor} = 0 AND {applies} THEN error('{message}') ELSE {quotient} END)")
 }
 
 fn is_whole_days(interval: &Operand) -> bool {

@@ -18,11 +18,11 @@ pub(super) fn cast(value: &Operand, to: &DataType, rules: CastRules) -> Sql {
         (Decimal128(..) | Float32 | Float64, _) if to.is_integer() && rules == CastRules::Postgres => typed(value, to),
         // Up to 15 digits, every way of converting gives the nearest double.
         (Decimal128(..=15, _), Float64) => typed(value, to),
-        (Decimal128(_, scale), Float64) if rules == CastRules::Arrow => Ok(format!(
+        // Past that, Arrow rounds the digits to a double and then divides.
+        (Decimal128(_, scale), Float64) => Ok(format!(
             "(CAST(replace(CAST({value} AS VARCHAR), '.', '') AS DOUBLE) / CAST('{:?}' AS DOUBLE))",
             10f64.powi((*scale).into())
         )),
-        (Decimal128(..), Float64) => typed(format_args!("CAST({value} AS VARCHAR)"), to),
         // Without room for a digit before the point, DuckDB prints none.
         (Decimal128(_, scale @ ..38), _) if to.is_string() => typed(typed(value, &Decimal128(38, *scale))?, to),
         (Date32, _) if to.is_string() && rules == CastRules::Postgres => {

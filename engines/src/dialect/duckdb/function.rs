@@ -41,6 +41,10 @@ fn number(name: &str, arguments: &[Operand]) -> Option<String> {
     match (name, rest) {
         ("abs", []) if value.data_type.is_numeric() => Some(format!("abs({value})")),
         ("ceil" | "floor", []) if is_decimal || value.data_type.is_floating() => Some(format!("{name}({value})")),
+        // DuckDB rounds halves away from zero.
+        ("pg_round", []) => Some(format!(
+            "CASE WHEN abs({value} - trunc({value})) = 0.5 THEN 2 * round({value} / 2) ELSE round({value}) END"
+        )),
         ("isnan", []) if value.data_type.is_floating() => Some(format!("isnan({value})")),
         ("round", [] | [_]) if let DataType::Decimal128(_, scale) = value.data_type => {
             let digits = rest.first().map_or(Some(0), Operand::integer).filter(|digits| (0..=38).contains(digits))?;
@@ -91,7 +95,7 @@ fn calendar(name: &str, arguments: &[Operand]) -> Option<String> {
     match (name, unit.as_str()) {
         ("date_trunc" | "date_part", "year" | "quarter" | "month" | "week" | "day" | "hour" | "minute")
         | ("date_trunc", "second")
-        | ("date_part", "dow" | "doy") => Some(format!("{name}('{unit}', {})", in_utc(value))),
+        | ("date_part", "dow" | "doy" | "microsecond") => Some(format!("{name}('{unit}', {})", in_utc(value))),
         _ => None,
     }
 }

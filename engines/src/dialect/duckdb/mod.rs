@@ -65,13 +65,13 @@ impl Dialect for DuckDbDialect {
         if columns.is_empty() {
             columns.push((ABSENT_FIELD_ID, "absent", "INTEGER".into()));
         }
-        if read.files.is_empty() {
+        if read.files.tasks.is_empty() {
             let nulls = list(columns.iter().map(|(_, name, type_name)| format!("CAST(NULL AS {type_name}) AS {name}")));
             return Ok(format!("(SELECT {nulls} WHERE false)"));
         }
         let table = &read.version.table;
         let decline = |what| Err(Declined(format!("cannot read {}: {what}", table.name)));
-        let paths = read.files.iter().map(|file| match table.storage().local_path(&file.data.path) {
+        let paths = read.files.tasks.iter().map(|file| match table.storage().local_path(&file.data.path) {
             None => decline("its files are not on this machine"),
             Some(path) if path.contains(['*', '?', '[', '\\']) => decline("a file's path would be taken for a pattern"),
             Some(path) => quote(&path),
