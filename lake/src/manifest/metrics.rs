@@ -34,6 +34,9 @@ struct Slot {
 
 impl Metrics {
     pub fn new<'a>(columns: impl IntoIterator<Item = (i32, ColumnMetrics<'a>)>) -> Self {
+        // Sorted before they are packed, so that equal statistics compare equal.
+        let mut columns: Vec<_> = columns.into_iter().collect();
+        columns.sort_by_key(|(field_id, _)| *field_id);
         let (mut slots, mut bounds) = (Vec::new(), Vec::new());
         for (field_id, column) in columns {
             let bounds_start = bounds.len() as u32;
@@ -47,7 +50,6 @@ impl Metrics {
             let counts = [column.size, column.values, column.nulls, column.nans].map(|count| count.unwrap_or(u64::MAX));
             slots.push(Slot { field_id, counts, bounds_start, bound_lengths });
         }
-        slots.sort_by_key(|slot| slot.field_id);
         Self { slots: slots.into(), bounds: bounds.into() }
     }
 
