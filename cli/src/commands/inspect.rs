@@ -1,0 +1,83 @@
+//! `tidegate inspect`
+
+use serde::Serialize;
+use tidegate_config::Config;
+use tidegate_maintenance::Inspection;
+use tidegate_model::{ByteSize, Result};
+use tidegate_state::Event;
+
+use super::events;
+use crate::grid;
+use crate::grid::Heading::{Left, Right};
+use crate::output::Format;
+use crate::services::Services;
+
+const HISTORY_LENGTH: u32 = 10;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// catalog.namespace.table, or namespace.table in the default catalog
+    table: String,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Serialize)]
+struct Dossier {
+    #[serde(flatten)]
+    inspection: Inspection,
+    history: Vec<Event>,
+}
+
+pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
+    let services = Services::open(config).await?;
+    let name = services.lake.parse_table_name(&arguments.table)?;
+    let inspection = services.maintainer().inspect(&name).await?;
+    let history = services.state.recent_events(Some(&inspection.table), HISTORY_LENGTH).await?;
+    arguments.format.print(&Dossier { inspection, history }, |Dossier { inspection, history }| {
+        let sections = [
+            ("Profile", profile(inspection)),
+            ("Access pattern", access_pattern(inspection)),
+            ("Findings", findings(inspection)),
+            ("Plan", inspection.plan.to_string()),
+            ("History", events::render(history)),
+        ];
+        let sections = sections.map(|(title, body)| format!("{title}\n  {}", body.trim_end().replace('\n', "\n  ")));
+        format!("{}: {}\n\n{}", inspection.table, inspection.assessment.health, sections.join("\n\n"))
+    })
+}
+
+fn profile(Inspection { profile, .. }: &Inspection) -> String {
+    let facts = [
+        ("rows", profile.rows.to_string()),
+        ("size", ByteSize(profile.bytes).to_string()),
+        ("data files", profile.data_files.to_string()),
+        ("target file size", ByteSize(profile.target_file_size).to_string()),
+        ("delete files", profile.delete_files.to_string()),
+        ("partitions", profile.partitions.to_string()),
+        ("manifests", profile.manifests.to_string()),
+        ("snapshots", profile.snapshots.to_string()),
+        ("current snapshot", profile.snapshot_id.map_or("none".into(), |id| id.to_string())),
+    ];
+    facts.map(|(name, value)| format!("{name:<18}{value}")).join("\n")
+}
+
+fn access_pattern(inspection: &Inspection) -> String {
+    let total = format!("queries recorded: {}", inspection.queries);
+    if inspection.columns.is_empty() {
+        return total;
+    }
+    let rows = inspection.columns.iter().map(|usage| {
+        let [filtered, joined, grouped, projected] =
+            [usage.filtered, usage.joined, usage.grouped, usage.projected].map(|count| count.to_string());
+        [usage.column.name.clone(), filtered, joined, grouped, projected]
+    });
+    let headings = [Left("COLUMN"), Right("FILTERED"), Right("JOINED"), Right("GROUPED"), Right("PROJECTED")];
+    format!("{total}\n{}", grid::render(headings, rows))
+}
+
+fn findings(inspection: &Inspection) -> String {
+    let findings = inspection.assessment.findings.iter();
+    let lines: Vec<String> = findings.map(|finding| format!("{}: {}", finding.severity, finding.evidence)).collect();
+    if lines.is_empty() { "none".into() } else { lines.join("\n") }
+}

@@ -1,0 +1,42 @@
+//! `tidegate route`
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tidegate_config::{Config, Protocol};
+use tidegate_model::Result;
+use tidegate_router::Login;
+
+use crate::output::Format;
+use crate::services::Services;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// The query, which is planned but not run
+    sql: String,
+    /// The user that rules see
+    #[arg(long, default_value = "tidegate")]
+    user: String,
+    /// The application name that rules see
+    #[arg(long, default_value = "", hide_default_value = true)]
+    application: String,
+    /// The protocol that rules see
+    #[arg(long, default_value = "postgres", value_parser = protocols())]
+    protocol: Protocol,
+    /// Use this group, whatever the rules say
+    #[arg(long)]
+    group: Option<String>,
+    #[command(flatten)]
+    format: Format,
+}
+
+fn protocols() -> impl TypedValueParser<Value = Protocol> {
+    PossibleValuesParser::new(["postgres", "flight"])
+        .map(|name| if name == "flight" { Protocol::Flight } else { Protocol::Postgres })
+}
+
+pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
+    let Arguments { sql, user, application, protocol, group, format } = arguments;
+    let router = Services::open(config).await?.start_router()?;
+    let settings = group.map(|group| ("tidegate.group".to_owned(), group)).into_iter().collect();
+    let mut session = router.open_session(Login { user, catalog: None, application, protocol, settings })?;
+    format.print(&session.explain_route(&sql).await?, ToString::to_string)
+}

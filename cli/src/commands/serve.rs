@@ -1,0 +1,43 @@
+//! `tidegate serve`
+
+use tidegate_config::Config;
+use tidegate_model::Result;
+
+use crate::listeners::{Addresses, IfTaken, Listeners};
+use crate::server::Server;
+use crate::services::Services;
+use crate::{output, signals};
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// Which parts to run
+    #[arg(long, value_enum, default_value_t = Role::All)]
+    role: Role,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Role {
+    /// Both of the others
+    All,
+    /// The listeners, and no maintenance
+    Router,
+    /// Maintenance, and no listeners
+    Worker,
+}
+
+pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
+    let mut server = Server::new(&signals::stop_token()?);
+    let services = Services::open(config).await?;
+    if arguments.role == Role::Worker {
+        output::print("worker started")?;
+    } else {
+        let listeners = Listeners::bind(&services.config.listen, IfTaken::Fail).await?;
+        let Addresses { postgres, flight, http } = listeners.addresses()?;
+        server.start_router(&services, listeners)?;
+        output::print(format_args!("listening postgres {postgres}\nlistening flight {flight}\nlistening http {http}"))?;
+    }
+    if arguments.role != Role::Router {
+        server.start_worker(&services);
+    }
+    server.serve().await
+}

@@ -1,0 +1,33 @@
+//! What every command works on: the config, the lake and the state store.
+
+use std::sync::Arc;
+
+use tidegate_config::Config;
+use tidegate_lake::Lake;
+use tidegate_maintenance::Maintainer;
+use tidegate_model::{Host, Result};
+use tidegate_router::Router;
+use tidegate_state::State;
+
+pub struct Services {
+    pub config: Config,
+    pub lake: Arc<Lake>,
+    pub state: State,
+}
+
+impl Services {
+    pub async fn open(config: Config) -> Result<Self> {
+        let host = Host::system();
+        let lake = Arc::new(Lake::open(&config, host.clone())?);
+        let state = State::open(&config.state, host).await?;
+        Ok(Self { config, lake, state })
+    }
+
+    pub fn start_router(&self) -> Result<Arc<Router>> {
+        Router::start(&self.config, self.lake.clone(), self.state.clone())
+    }
+
+    pub fn maintainer(&self) -> Maintainer {
+        Maintainer::new(&self.config, self.lake.clone(), self.state.clone())
+    }
+}
