@@ -1,5 +1,26 @@
-//! PostgreSQL's language over DataFusion's planner.
+//! PostgreSQL's language over DataFusion's planner: parse, bind with its types, names and functions, extract facts.
 
+mod bind;
+mod create_table;
+mod error;
+mod facts;
+mod functions;
+mod parse;
 mod plan;
+mod planner;
+mod session_state;
+mod statement;
+pub mod text;
 
+pub use bind::{Source, TableReference, Tables};
+pub use create_table::NewTable;
+pub use error::to_error;
+pub use parse::parse;
 pub use plan::{QueryPlan, Scan};
+pub use planner::{Environment, Planner, Target};
+pub use session_state::{evaluate_constant, session_state};
+pub use statement::{Command, Insert, Query, Statement};
+pub use text::input::parse_text;
+
+/// The release of PostgreSQL whose behaviour tidegate follows.
+pub const POSTGRES_VERSION: &str = "15.0";

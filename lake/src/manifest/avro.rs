@@ -88,7 +88,10 @@ pub(super) fn for_each_record(
 ) -> Result<(), Damage> {
     let mut input = Input(file.strip_prefix(b"Obj\x01").ok_or("it is not an Avro file")?);
     let mut header = HashMap::new();
-    input.blocks(|input| Ok(drop(header.insert(input.bytes()?, input.bytes()?))))?;
+    input.blocks(|input| {
+        header.insert(input.bytes()?, input.bytes()?);
+        Ok(())
+    })?;
     let schema = header.get(&b"avro.schema"[..]).and_then(|json| serde_json::from_slice(json).ok());
     let schema = schema.and_then(|json| parse_schema(&json, &mut HashMap::new())).ok_or("its schema is invalid")?;
     let codec = header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null");

@@ -133,7 +133,9 @@ pub(crate) fn repeat(
             )
         }
         _ => {
-            return Err(ErrorKind::Corrupt.error(format!("the default of column \"{}\" is not of its type", field.name)));
+            return Err(
+                ErrorKind::Corrupt.error(format!("the default of column \"{}\" is not of its type", field.name))
+            );
         }
     };
     take(&one, &UInt32Array::from(vec![0; length]), None).map_err(invalid)

@@ -1,6 +1,6 @@
 //! Choosing the files that a filter leaves to read: by partition summaries, then partitions, then column bounds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -32,8 +32,18 @@ pub struct FileSet {
 }
 
 impl FileSet {
+    /// The files of all the sets, each as often as any one set has it: a table may list a path twice.
+    pub fn union(sets: &[Arc<Self>]) -> Self {
+        let mut tasks: Vec<FileTask> = Vec::new();
+        for set in sets {
+            let known: HashSet<String> = tasks.iter().map(|task| task.data.path.clone()).collect();
+            tasks.extend(set.tasks.iter().filter(|task| !known.contains(&task.data.path)).cloned());
+        }
+        Self::new(tasks)
+    }
+
     pub fn new(tasks: Vec<FileTask>) -> Self {
-        let deletes: std::collections::HashSet<_> = tasks.iter().flat_map(FileTask::deletes).map(Arc::as_ptr).collect();
+        let deletes: HashSet<_> = tasks.iter().flat_map(FileTask::deletes).map(Arc::as_ptr).collect();
         let bytes = tasks.iter().fold(0u64, |total, task| total.saturating_add(task.data.bytes));
         Self { size: ScanSize { files: tasks.len() as u64, bytes, delete_files: deletes.len() as u64 }, tasks }
     }

@@ -21,7 +21,7 @@ pub use delete_index::DeleteIndex;
 pub use file_reader::FileReader;
 pub use files::{FileSet, FileTask};
 pub(crate) use footer::FooterCache;
-pub use predicate::to_predicate;
+pub use predicate::{FLOAT_KEY, to_predicate};
 pub use provider::IcebergTable;
 pub use read_schema::ReadSchema;
 

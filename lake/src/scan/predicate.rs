@@ -9,6 +9,9 @@ use tidegate_model::{Comparison, Predicate, Test, Value};
 use crate::types::query_type;
 use crate::values::{self, MICROS_PER_DAY};
 
+/// The name of the function that makes floats that are equal in SQL equal in their bits.
+pub const FLOAT_KEY: &str = "pg_float_key";
+
 /// A predicate that holds for at least the rows for which all the filters are true.
 pub fn to_predicate(filters: &[Expr], schema: &Schema) -> Predicate {
     Predicate::And(filters.iter().map(|filter| convert(filter, false, schema)).collect())
@@ -114,6 +117,8 @@ enum Scale {
 impl Operand {
     fn of(expr: &Expr, schema: &Schema) -> Option<Self> {
         let (column, cast_to) = match expr {
+            // Bounds already treat the two zeros as one, and all NaNs too.
+            Expr::ScalarFunction(call) if call.name() == FLOAT_KEY => return Self::of(call.args.first()?, schema),
             Expr::Cast(cast) => (&*cast.expr, Some(cast.field.data_type())),
             _ => (expr, None),
         };

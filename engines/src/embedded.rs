@@ -1,0 +1,102 @@
+//! DataFusion, in this process. It runs every plan, and defines the answer that other engines must give.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::NullEquality;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, TaskContext};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt};
+use tidegate_config::EngineSettings;
+use tidegate_model::{ByteSize, Result};
+use tidegate_sql::{QueryPlan, session_state, to_error};
+
+use crate::{Batches, Declined, Engine, PreparedQuery};
+
+const DEFAULT_MEMORY_LIMIT: ByteSize = ByteSize::mib(4096);
+
+/// Clones share one memory limit.
+#[derive(Debug, Clone)]
+pub struct Embedded {
+    state: Arc<SessionState>,
+    /// The filter that a join pushes into its scan drops NULL keys, which INTERSECT and its kin must match.
+    without_join_filters: Arc<SessionState>,
+    context: Arc<TaskContext>,
+}
+
+impl Embedded {
+    pub fn new(settings: &EngineSettings) -> Result<Self> {
+        let limit = settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT).as_usize();
+        let state =
+            session_state(RuntimeEnvBuilder::new().with_memory_limit(limit, 1.0).build_arc().map_err(to_error)?);
+        let mut without_join_filters = state.clone();
+        without_join_filters.config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
+        Ok(Self {
+            context: state.task_ctx(),
+            state: Arc::new(state),
+            without_join_filters: Arc::new(without_join_filters),
+        })
+    }
+
+    pub async fn run(&self, plan: &QueryPlan) -> Result<Batches> {
+        self.execute(self.physical_plan(plan).await?)
+    }
+
+    /// The physical plan. With `analyze` it is run first, and shown with its metrics.
+    pub async fn explain(&self, plan: &QueryPlan, analyze: bool) -> Result<String> {
+        let physical = self.physical_plan(plan).await?;
+        if !analyze {
+            return Ok(DisplayableExecutionPlan::new(physical.as_ref()).indent(false).to_string());
+        }
+        self.execute(physical.clone())?.try_for_each(|_| async { Ok(()) }).await?;
+        Ok(DisplayableExecutionPlan::with_metrics(physical.as_ref()).indent(false).to_string())
+    }
+
+    async fn physical_plan(&self, plan: &QueryPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let stop_if_nulls_match = |node: &LogicalPlan| match node {
+            LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull || join.null_aware => {
+                Ok(TreeNodeRecursion::Stop)
+            }
+            _ => Ok(TreeNodeRecursion::Continue),
+        };
+        let matches_nulls =
+            plan.optimized.apply_with_subqueries(stop_if_nulls_match).map_err(to_error)? == TreeNodeRecursion::Stop;
+        let state = if matches_nulls { &self.without_join_filters } else { &self.state };
+        state.query_planner().create_physical_plan(&plan.optimized, state).await.map_err(to_error)
+    }
+
+    fn execute(&self, physical: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+        Ok(execute_stream(physical, self.context.clone()).map_err(to_error)?.map_err(to_error).boxed())
+    }
+}
+
+#[async_trait]
+impl Engine for Embedded {
+    async fn probe(&self) -> Result<String> {
+        Ok(format!("DataFusion {}", datafusion::DATAFUSION_VERSION))
+    }
+
+    async fn prepare(&self, plan: &Arc<QueryPlan>) -> Result<Box<dyn PreparedQuery>, Declined> {
+        Ok(Box::new(Prepared { engine: self.clone(), plan: plan.clone() }))
+    }
+}
+
+struct Prepared {
+    engine: Embedded,
+    plan: Arc<QueryPlan>,
+}
+
+#[async_trait]
+impl PreparedQuery for Prepared {
+    fn sql(&self) -> Option<&str> {
+        None
+    }
+
+    async fn run(self: Box<Self>) -> Result<Batches> {
+        self.engine.run(&self.plan).await
+    }
+}

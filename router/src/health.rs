@@ -1,0 +1,72 @@
+//! Table health for routing.
+//!
+//! The router judges a snapshot's files itself, so that it needs no worker and sees a compaction at once. What depends on
+//! the workload comes from the worker's verdict on that same snapshot.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, TimeDelta};
+use moka::future::Cache;
+use tidegate_lake::TableVersion;
+use tidegate_model::{Assessment, Host, Result};
+use tidegate_state::State;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+const CAPACITY: u64 = 100_000;
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+/// Covers a verdict that is committed late, or by a machine whose clock is behind.
+const OVERLAP: TimeDelta = TimeDelta::seconds(30);
+
+/// A table, one of its snapshots, and the target file size.
+type Key = (Uuid, Option<i64>, u64);
+
+#[derive(Debug)]
+pub(crate) struct HealthBoard {
+    assessments: Cache<Key, Arc<Assessment>>,
+    has_verdicts: watch::Receiver<bool>,
+    _refresh: AbortOnDropHandle<()>,
+}
+
+impl HealthBoard {
+    pub fn start(state: State, host: Host) -> Self {
+        let assessments = Cache::new(CAPACITY);
+        let (loaded, has_verdicts) = watch::channel(false);
+        let refresh = tokio::spawn(follow_verdicts(state, host, assessments.clone(), loaded));
+        Self { assessments, has_verdicts, _refresh: AbortOnDropHandle::new(refresh) }
+    }
+
+    pub async fn assess(&self, version: &TableVersion, target_file_size: u64) -> Result<Arc<Assessment>> {
+        // Only the first queries after the start wait, and not for long.
+        tokio::time::timeout(REFRESH_INTERVAL, self.has_verdicts.clone().wait_for(|loaded| *loaded)).await.ok();
+        let own = async { Ok(Arc::new(Assessment::of(version.profile(target_file_size).await?.findings()))) };
+        let key = (version.table.uuid(), version.snapshot_id(), target_file_size);
+        self.assessments.try_get_with(key, own).await.map_err(Arc::unwrap_or_clone)
+    }
+}
+
+async fn follow_verdicts(
+    state: State,
+    host: Host,
+    assessments: Cache<Key, Arc<Assessment>>,
+    loaded: watch::Sender<bool>,
+) {
+    let mut since = DateTime::UNIX_EPOCH;
+    loop {
+        let asked_at = host.clock.now();
+        match state.health_since(since).await {
+            Ok(records) => {
+                for record in records {
+                    let key = (record.table_uuid, record.profile.snapshot_id, record.profile.target_file_size);
+                    assessments.insert(key, Arc::new(record.assessment)).await;
+                }
+                since = asked_at - OVERLAP;
+            }
+            Err(error) => tracing::debug!("cannot read table health: {error}"),
+        }
+        loaded.send_replace(true);
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+    }
+}

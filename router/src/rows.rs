@@ -1,0 +1,109 @@
+//! A statement's result, streamed with backpressure from the client to the engine.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context as TaskContext, Poll};
+
+use arrow::array::{RecordBatch, RecordBatchOptions, StringArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use tidegate_engines::Batches;
+use tidegate_model::{Context, ErrorKind, Result};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::session::cancelled;
+use crate::telemetry::Trace;
+
+/// Dropping it stops the query.
+pub struct Rows {
+    schema: SchemaRef,
+    /// None for `SELECT n`.
+    tag: Option<&'static str>,
+    batches: Batches,
+}
+
+impl Rows {
+    /// Polls `batches` on the current runtime, one batch ahead of the reader, and casts them to `schema`.
+    pub(crate) fn stream(schema: SchemaRef, mut batches: Batches, trace: Trace, cancel: CancellationToken) -> Self {
+        let (sender, receiver) = mpsc::channel(1);
+        let (target, stop) = (schema.clone(), cancel.clone());
+        let pump = async move {
+            while let Some(batch) = batches.try_next().await? {
+                if batch.num_rows() > 0 && sender.send(conform(&batch, &target)?).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        };
+        let pump =
+            tokio::spawn(async move { stop.run_until_cancelled(pump).await.unwrap_or_else(|| Err(cancelled())) });
+        let reader = (receiver, AbortOnDropHandle::new(pump), trace, cancel);
+        let batches = stream::try_unfold(reader, |(mut receiver, pump, mut trace, cancel)| async move {
+            match receiver.recv().await {
+                Some(_) if cancel.is_cancelled() => Err(trace.fail(cancelled())),
+                Some(batch) => {
+                    trace.note_rows(batch.num_rows());
+                    Ok(Some((batch, (receiver, pump, trace, cancel))))
+                }
+                // Only the pump's own word makes a result complete: a panic closes the channel too.
+                None => match pump.await.context(ErrorKind::Internal, "the query failed").flatten() {
+                    Ok(()) => {
+                        trace.succeed();
+                        Ok(None)
+                    }
+                    Err(error) => Err(trace.fail(error)),
+                },
+            }
+        });
+        Self { schema, tag: None, batches: batches.fuse().boxed() }
+    }
+
+    pub(crate) fn text_schema(column: &str) -> SchemaRef {
+        Arc::new(Schema::new(vec![Field::new(column, DataType::Utf8, true)]))
+    }
+
+    /// One column of text.
+    pub(crate) fn lines<'a>(tag: &'static str, column: &str, lines: impl IntoIterator<Item = &'a str>) -> Self {
+        let schema = Self::text_schema(column);
+        let batch = RecordBatch::try_new(
+            schema.clone(),
+            vec![Arc::new(StringArray::from_iter_values(lines.into_iter().collect::<Vec<_>>()))],
+        );
+        Self { schema, tag: Some(tag), batches: stream::iter([batch.context(ErrorKind::Internal, tag)]).boxed() }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// PostgreSQL's command tag, after that many rows.
+    pub fn tag(&self, rows: u64) -> String {
+        self.tag.map_or_else(|| format!("SELECT {rows}"), str::to_owned)
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut TaskContext<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
+
+/// By position. A value that does not fit is an error, never a NULL.
+pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let strict = CastOptions { safe: false, ..Default::default() };
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    let batch = columns
+        .collect::<Result<_, _>>()
+        .and_then(|columns| RecordBatch::try_new_with_options(schema.clone(), columns, &options));
+    batch.map_err(|error| tidegate_sql::to_error(error.into()))
+}

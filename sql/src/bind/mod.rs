@@ -1,0 +1,72 @@
+//! Binding a query with PostgreSQL's types and names.
+//!
+//! DataFusion's SQL planner types an expression as it builds it, and its only hook that sees the schema is the one for
+//! binary operators. So [`rewrite`] wraps each expression that needs our typing in a private operator, and [`hooks`]
+//! unwraps it again, bottom up. The plan then has the right types from the start, in subqueries and unions too.
+
+mod calls;
+mod comparison_keys;
+mod context;
+mod hooks;
+pub(crate) mod names;
+mod operators;
+mod output;
+mod parameters;
+mod rewrite;
+pub(crate) mod types;
+mod unify;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast;
+use tidegate_lake::TableVersion;
+use tidegate_model::Result;
+
+pub(crate) use comparison_keys::use_comparison_keys;
+pub(crate) use output::project_output;
+pub(crate) use parameters::{Parameter, infer_parameter_types};
+pub(crate) use unify::align_unions;
+
+use crate::{Environment, Query, Target, to_error};
+
+/// A table as a query names it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TableReference {
+    pub name: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Source {
+    Iceberg(TableVersion),
+    View(Arc<dyn TableProvider>),
+}
+
+/// The one way in which a query reaches a table.
+#[async_trait]
+pub trait Tables: Send + Sync {
+    async fn resolve(&self, table: &TableReference) -> Result<Source>;
+}
+
+pub(crate) async fn bind(
+    state: &SessionState,
+    query: &Query,
+    target: Target<'_>,
+    parameters: &[Parameter],
+    environment: &Environment<'_>,
+) -> Result<LogicalPlan> {
+    let mut query = query.0.clone();
+    let rewritten = rewrite::rewrite(&mut query, target, parameters, environment)?;
+    let mut sources = HashMap::new();
+    for (key, table) in rewritten.tables {
+        // A failure counts only if the planner asks for the name, which it does not for a WITH query's.
+        sources.insert(key, environment.tables.resolve(&table).await);
+    }
+    let context = context::Context::new(state, sources, rewritten.constants);
+    SqlToRel::new(&context).sql_statement_to_plan(ast::Statement::Query(query)).map_err(to_error)
+}

@@ -1,0 +1,95 @@
+//! Planning a query: bind it, give it its output types, optimise it, and choose its files.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use chrono::{DateTime, Utc};
+use datafusion::common::ScalarValue;
+use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::OptimizerContext;
+use tidegate_lake::scan::IcebergTable;
+use tidegate_model::Result;
+
+use crate::bind::{self, Parameter};
+use crate::{Query, QueryPlan, Tables, facts, session_state, to_error};
+
+/// What a statement's meaning depends on, besides its text.
+pub struct Environment<'a> {
+    pub tables: &'a dyn Tables,
+    pub user: &'a str,
+    pub catalog: &'a str,
+    pub schema: Option<&'a str>,
+    pub now: DateTime<Utc>,
+}
+
+/// Where a query's rows go.
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Client,
+    /// Into these columns of a table, or into all. The plan then has all the table's columns, in its order.
+    Table(&'a IcebergTable, &'a [String]),
+}
+
+#[derive(Debug)]
+pub struct Planner {
+    state: SessionState,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self { state: session_state(Arc::new(RuntimeEnv::default())) }
+    }
+}
+
+impl Planner {
+    /// Parameters are planned as literals, so they prune files and reach the telemetry as literals do.
+    pub async fn plan(
+        &self,
+        query: &Query,
+        target: Target<'_>,
+        parameters: &[ScalarValue],
+        environment: &Environment<'_>,
+    ) -> Result<QueryPlan> {
+        let parameters: Vec<_> = parameters.iter().cloned().map(Parameter::Value).collect();
+        let (analyzed, schema) = self.analyze(query, target, &parameters, environment).await?;
+        let context = OptimizerContext::new_with_config_options(self.state.config_options().clone())
+            .with_query_execution_start_time(environment.now);
+        let optimized = self.state.optimizer().optimize(analyzed.clone(), &context, |_, _| {}).map_err(to_error)?;
+        let scans = facts::scans(&analyzed, &optimized).await?;
+        Ok(QueryPlan { analyzed, optimized, schema, scans })
+    }
+
+    /// The types of the parameters, inferred where `declared` has none, and of the result.
+    pub async fn describe(
+        &self,
+        query: &Query,
+        target: Target<'_>,
+        declared: &[Option<DataType>],
+        environment: &Environment<'_>,
+    ) -> Result<(Vec<DataType>, SchemaRef)> {
+        let mut types = declared.to_vec();
+        if types.contains(&None) {
+            let unbound: Vec<_> = types.iter().cloned().map(Parameter::Unbound).collect();
+            let plan = bind::bind(&self.state, query, target, &unbound, environment).await?;
+            bind::infer_parameter_types(&plan, &mut types).map_err(to_error)?;
+        }
+        let types: Vec<_> = types.into_iter().map(|known| known.unwrap_or(DataType::Utf8)).collect();
+        let unbound: Vec<_> = types.iter().cloned().map(Some).map(Parameter::Unbound).collect();
+        Ok((types, self.analyze(query, target, &unbound, environment).await?.1))
+    }
+
+    async fn analyze(
+        &self,
+        query: &Query,
+        target: Target<'_>,
+        parameters: &[Parameter],
+        environment: &Environment<'_>,
+    ) -> Result<(LogicalPlan, SchemaRef)> {
+        let plan = bind::bind(&self.state, query, target, parameters, environment).await?;
+        let plan = bind::align_unions(plan).map_err(to_error)?;
+        let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {});
+        bind::project_output(plan.and_then(bind::use_comparison_keys).map_err(to_error)?, target)
+    }
+}

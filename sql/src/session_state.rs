@@ -1,0 +1,47 @@
+//! DataFusion, set up to plan and run tidegate's queries.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{ColumnarValue, Expr};
+use datafusion::prelude::SessionConfig;
+use tidegate_lake::types::UTC;
+
+pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
+    let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+    let options = config.options_mut();
+    options.execution.time_zone = Some(UTC.into());
+    options.sql_parser.parse_float_as_decimal = true;
+    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build()
+}
+
+/// The value of a typed expression that needs no row. None if it does, if it is volatile, or if evaluating it fails.
+pub fn evaluate_constant(expr: &Expr) -> Option<ScalarValue> {
+    if let Expr::Literal(value, _) = expr {
+        return Some(value.clone());
+    }
+    let varies = |node: &Expr| {
+        Ok(node.is_volatile_node()
+            || matches!(
+                node,
+                Expr::Column(_) | Expr::OuterReferenceColumn(..) | Expr::AggregateFunction(_) | Expr::WindowFunction(_)
+            ))
+    };
+    if expr.exists(varies).ok()? {
+        return None;
+    }
+    let physical =
+        datafusion::physical_expr::create_physical_expr(expr, &DFSchema::empty(), &ExecutionProps::new()).ok()?;
+    let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(1));
+    let one_row =
+        arrow::array::RecordBatch::try_new_with_options(Arc::new(arrow::datatypes::Schema::empty()), vec![], &options)
+            .ok()?;
+    match physical.evaluate(&one_row).ok()? {
+        ColumnarValue::Scalar(value) => Some(value),
+        ColumnarValue::Array(array) => ScalarValue::try_from_array(&array, 0).ok(),
+    }
+}

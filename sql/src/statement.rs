@@ -1,0 +1,209 @@
+//! The statements that tidegate runs. Any other, and any clause that would be ignored, is refused by name.
+
+use datafusion::sql::sqlparser::ast;
+use tidegate_model::{Error, ErrorKind, Result};
+
+use crate::NewTable;
+
+#[derive(Debug)]
+pub struct Statement {
+    pub(crate) text: String,
+    pub(crate) fingerprint: u64,
+    pub(crate) parameter_count: usize,
+    pub(crate) command: Command,
+}
+
+impl Statement {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The same for statements that differ only in their literals.
+    pub fn fingerprint(&self) -> u64 {
+        self.fingerprint
+    }
+
+    pub fn parameter_count(&self) -> usize {
+        self.parameter_count
+    }
+
+    pub fn command(&self) -> &Command {
+        &self.command
+    }
+
+    pub fn returns_rows(&self) -> bool {
+        matches!(
+            self.command,
+            Command::Query(_) | Command::Explain { .. } | Command::ExplainRoute(_) | Command::Show(_)
+        )
+    }
+
+    /// The prepared statement that a `DEALLOCATE` names.
+    pub fn deallocates(&self) -> Option<&str> {
+        if let Command::Deallocate(name) = &self.command { name.as_deref() } else { None }
+    }
+}
+
+#[derive(Debug)]
+pub struct Query(pub(crate) Box<ast::Query>);
+
+#[derive(Debug)]
+pub struct Insert {
+    pub table: Vec<String>,
+    /// Empty stands for all, in the table's order.
+    pub columns: Vec<String>,
+    pub source: Query,
+}
+
+/// Names of tables and schemas come as their dot-separated parts, with unquoted ones in lower case.
+#[derive(Debug)]
+pub enum Command {
+    Query(Query),
+    Explain {
+        query: Query,
+        analyze: bool,
+    },
+    ExplainRoute(Box<Command>),
+    Insert(Insert),
+    CreateSchema {
+        name: Vec<String>,
+        if_not_exists: bool,
+    },
+    CreateTable(Box<NewTable>),
+    DropSchemas {
+        names: Vec<Vec<String>>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    DropTables {
+        names: Vec<Vec<String>>,
+        if_exists: bool,
+        purge: bool,
+    },
+    /// No values stand for the default.
+    Set {
+        name: String,
+        values: Vec<String>,
+        local: bool,
+    },
+    /// None stands for all, here and in `Deallocate`.
+    Reset(Option<String>),
+    Show(String),
+    Begin,
+    Commit,
+    Rollback,
+    Deallocate(Option<String>),
+    DiscardAll,
+}
+
+pub(crate) fn identifier(ident: &ast::Ident) -> String {
+    if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
+}
+
+pub(crate) fn name_parts(name: &ast::ObjectName) -> Vec<String> {
+    name.0.iter().map(|part| part.as_ident().map_or_else(|| part.to_string(), identifier)).collect()
+}
+
+/// Fails on the first clause that is present.
+pub(crate) fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> Result<()> {
+    clauses.iter().find(|(_, present)| *present).map_or(Ok(()), |(clause, _)| Err(Error::unsupported(clause)))
+}
+
+impl Command {
+    /// `keywords` are the statement's first, to name it by.
+    pub(crate) fn from_ast(statement: ast::Statement, keywords: &str) -> Result<Self> {
+        use ast::Statement as Ast;
+        Ok(match statement {
+            Ast::Query(query) => Self::Query(Query(query)),
+            Ast::Explain { statement, analyze, format: None, options: None, .. } => match *statement {
+                Ast::Query(query) => Self::Explain { query: Query(query), analyze },
+                _ => return Err(Error::unsupported("EXPLAIN of anything but a query")),
+            },
+            Ast::Explain { .. } => return Err(Error::unsupported("EXPLAIN with options")),
+            Ast::Insert(insert) => Self::Insert(Insert::from_ast(insert)?),
+            Ast::CreateTable(create) => Self::CreateTable(Box::new(NewTable::from_ast(create)?)),
+            Ast::CreateSchema {
+                schema_name: ast::SchemaName::Simple(name),
+                if_not_exists,
+                with: None,
+                options: None,
+                clone: None,
+                ..
+            } => Self::CreateSchema { name: name_parts(&name), if_not_exists },
+            Ast::CreateSchema { .. } => return Err(Error::unsupported("CREATE SCHEMA with options")),
+            Ast::Drop { object_type: ast::ObjectType::Table, names, if_exists, purge, .. } => {
+                Self::DropTables { names: names.iter().map(name_parts).collect(), if_exists, purge }
+            }
+            Ast::Drop { object_type: ast::ObjectType::Schema, names, if_exists, cascade, purge: false, .. } => {
+                Self::DropSchemas { names: names.iter().map(name_parts).collect(), if_exists, cascade }
+            }
+            Ast::Set(set) => Self::from_set(set, keywords)?,
+            Ast::Reset(reset) => match reset.reset {
+                ast::Reset::ALL => Self::Reset(None),
+                ast::Reset::ConfigurationParameter(name) => Self::Reset(Some(name_parts(&name).join("."))),
+            },
+            Ast::ShowVariable { variable } => {
+                Self::Show(match variable.iter().map(identifier).collect::<Vec<_>>().join(".") {
+                    name if name == "time.zone" => "timezone".into(),
+                    name if name == "transaction.isolation.level" => "transaction_isolation".into(),
+                    name => name,
+                })
+            }
+            Ast::StartTransaction { modes, .. } => {
+                use ast::TransactionIsolationLevel::{ReadCommitted, ReadUncommitted};
+                let is_stricter = |mode: &&ast::TransactionMode| matches!(mode, ast::TransactionMode::IsolationLevel(level) if !matches!(level, ReadCommitted | ReadUncommitted));
+                modes.iter().find(is_stricter).map_or(Ok(Self::Begin), |mode| Err(Error::unsupported(mode)))?
+            }
+            Ast::Commit { chain: false, .. } => Self::Commit,
+            Ast::Rollback { chain: false, savepoint: None } => Self::Rollback,
+            Ast::Commit { .. } | Ast::Rollback { .. } => return Err(Error::unsupported("AND CHAIN, like savepoints,")),
+            Ast::Deallocate { name, .. } => Self::Deallocate(Some(identifier(&name)).filter(|name| name != "all")),
+            Ast::Discard { object_type: ast::DiscardObject::ALL } => Self::DiscardAll,
+            _ => return Err(Error::unsupported(keywords)),
+        })
+    }
+
+    fn from_set(set: ast::Set, keywords: &str) -> Result<Self> {
+        let (name, values, local) = match set {
+            ast::Set::SingleAssignment { scope, variable, values, .. } => {
+                (name_parts(&variable).join("."), values, scope == Some(ast::ContextModifier::Local))
+            }
+            ast::Set::SetTimeZone { local, value } => ("timezone".into(), vec![value], local),
+            ast::Set::SetNames { charset_name, .. } => {
+                ("client_encoding".into(), vec![ast::Expr::Identifier(charset_name)], false)
+            }
+            _ => return Err(Error::unsupported(keywords)),
+        };
+        let values = values.iter().filter(|value| !is_default(value)).map(setting_value).collect::<Result<_>>()?;
+        Ok(Self::Set { name, values, local })
+    }
+}
+
+pub(crate) fn is_default(value: &ast::Expr) -> bool {
+    matches!(value, ast::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+pub(crate) fn setting_value(value: &ast::Expr) -> Result<String> {
+    match value {
+        ast::Expr::Identifier(word) => Ok(identifier(word)),
+        ast::Expr::Value(value) => Ok(value.value.clone().into_string().unwrap_or_else(|| value.to_string())),
+        ast::Expr::UnaryOp { expr, .. } if matches!(**expr, ast::Expr::Value(_)) => Ok(value.to_string()),
+        _ => Err(ErrorKind::Syntax.error(format!("a setting takes a word, a number or a string, not {value}"))),
+    }
+}
+
+impl Insert {
+    fn from_ast(insert: ast::Insert) -> Result<Self> {
+        refuse([
+            ("ON CONFLICT", insert.on.is_some() || insert.or.is_some() || insert.replace_into),
+            ("RETURNING", insert.returning.is_some() || insert.output.is_some()),
+            ("INSERT OVERWRITE", insert.overwrite),
+            ("INSERT with PARTITION", insert.partitioned.is_some()),
+        ])?;
+        let (ast::TableObject::TableName(table), Some(source)) = (insert.table, insert.source) else {
+            return Err(Error::unsupported("INSERT without VALUES or a query"));
+        };
+        let columns = insert.columns.iter().map(|column| name_parts(column).join(".")).collect();
+        Ok(Self { table: name_parts(&table), columns, source: Query(source) })
+    }
+}

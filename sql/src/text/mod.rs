@@ -1,0 +1,121 @@
+//! PostgreSQL's text forms of values.
+
+pub(crate) mod input;
+mod nested;
+mod time;
+
+use std::io::Write;
+
+use arrow::array::{Array, ArrowPrimitiveType, AsArray};
+use arrow::datatypes::*;
+use tidegate_model::{Error, Result};
+
+pub(crate) const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+/// Appends the value at a row, which must not be null.
+pub type Writer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + Send + 'a>;
+
+/// For the types that results have. Lists are written as arrays, and structs and maps as JSON.
+pub fn writer(array: &dyn Array) -> Result<Writer<'_>> {
+    Ok(match array.data_type() {
+        DataType::Boolean => {
+            let array = array.as_boolean();
+            Box::new(|row, out| out.push(if array.value(row) { b't' } else { b'f' }))
+        }
+        DataType::Int16 => primitive::<Int16Type>(array, integer),
+        DataType::Int32 => primitive::<Int32Type>(array, integer),
+        DataType::Int64 => primitive::<Int64Type>(array, integer),
+        DataType::Float32 => primitive::<Float32Type>(array, |value, out| float(value, value.into(), 6, out)),
+        DataType::Float64 => primitive::<Float64Type>(array, |value, out| float(value, value, 15, out)),
+        &DataType::Decimal128(_, scale @ 0..) => {
+            primitive::<Decimal128Type>(array, move |value, out| decimal(value, scale as usize, out))
+        }
+        DataType::Utf8 => {
+            let array = array.as_string::<i32>();
+            Box::new(|row, out| out.extend_from_slice(array.value(row).as_bytes()))
+        }
+        DataType::Binary => {
+            let array = array.as_binary::<i32>();
+            let digit = |nibble: u8| b"0123456789abcdef"[usize::from(nibble)];
+            Box::new(move |row, out| {
+                out.extend_from_slice(b"\\x");
+                out.extend(array.value(row).iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]));
+            })
+        }
+        DataType::FixedSizeBinary(16) => {
+            let array = array.as_fixed_size_binary();
+            Box::new(|row, out| {
+                append(out, format_args!("{}", uuid::Uuid::from_slice(array.value(row)).unwrap_or_default()))
+            })
+        }
+        DataType::Date32 => primitive::<Date32Type>(array, time::date),
+        DataType::Time64(TimeUnit::Microsecond) => {
+            primitive::<Time64MicrosecondType>(array, |micros, out| time::clock(micros.unsigned_abs(), out))
+        }
+        DataType::Timestamp(unit, zone) => {
+            let has_zone = zone.is_some();
+            match unit {
+                TimeUnit::Microsecond => primitive::<TimestampMicrosecondType>(array, move |micros, out| {
+                    time::timestamp(micros, has_zone, out)
+                }),
+                TimeUnit::Nanosecond => primitive::<TimestampNanosecondType>(array, move |nanos, out| {
+                    time::timestamp(nanos.div_euclid(1000), has_zone, out)
+                }),
+                _ => return Err(Error::unsupported("writing a timestamp of that precision as text")),
+            }
+        }
+        DataType::Interval(IntervalUnit::MonthDayNano) => primitive::<IntervalMonthDayNanoType>(array, time::interval),
+        DataType::List(_) => nested::array(array.as_list())?,
+        DataType::Struct(_) | DataType::Map(..) => nested::json(array)?,
+        other => return Err(Error::unsupported(format_args!("writing the type {other} as text"))),
+    })
+}
+
+fn primitive<'a, T: ArrowPrimitiveType>(
+    array: &'a dyn Array,
+    write: impl Fn(T::Native, &mut Vec<u8>) + Send + 'a,
+) -> Writer<'a> {
+    let values = array.as_primitive::<T>().values();
+    Box::new(move |row, out| write(values[row], out))
+}
+
+fn append(out: &mut Vec<u8>, text: std::fmt::Arguments<'_>) {
+    // Writing to a vector cannot fail.
+    out.write_fmt(text).ok();
+}
+
+fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+}
+
+/// The shortest digits that read back exactly, with an exponent outside 1e-4 to 10^`digits`.
+fn float(value: impl std::fmt::Display + std::fmt::LowerExp, wide: f64, digits: i32, out: &mut Vec<u8>) {
+    if wide.is_infinite() {
+        return out.extend_from_slice(if wide > 0.0 { b"Infinity" } else { b"-Infinity" });
+    }
+    if wide == 0.0 || wide.is_nan() || (1e-3..1e5).contains(&wide.abs()) {
+        return append(out, format_args!("{value}"));
+    }
+    let start = out.len();
+    append(out, format_args!("{value:e}"));
+    let marker = out.iter().rposition(|byte| *byte == b'e').unwrap_or(start);
+    let exponent: i32 = std::str::from_utf8(&out[marker + 1..]).ok().and_then(|text| text.parse().ok()).unwrap_or(0);
+    if (-4..digits).contains(&exponent) {
+        out.truncate(start);
+        append(out, format_args!("{value}"));
+    } else {
+        out.truncate(marker);
+        append(out, format_args!("e{exponent:+03}"));
+    }
+}
+
+fn decimal(unscaled: i128, scale: usize, out: &mut Vec<u8>) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(unscaled.unsigned_abs()).as_bytes();
+    let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+    out.extend((unscaled < 0).then_some(b'-'));
+    out.extend_from_slice(if whole.is_empty() { b"0" } else { whole });
+    out.extend((scale > 0).then_some(b'.'));
+    out.extend(std::iter::repeat_n(b'0', scale - fraction.len()));
+    out.extend_from_slice(fraction);
+}

@@ -1,0 +1,76 @@
+//! Dates, times and intervals in PostgreSQL's ISO and `postgres` styles.
+
+use arrow::datatypes::IntervalMonthDayNano;
+use chrono::{Datelike, NaiveDate};
+
+use super::{MICROS_PER_DAY, append};
+
+/// The calendar repeats after 400 years.
+const DAYS_PER_CYCLE: i64 = 146_097;
+
+fn two_digits(number: u64) -> [u8; 2] {
+    [b'0' + (number / 10 % 10) as u8, b'0' + (number % 10) as u8]
+}
+
+/// Returns whether the year is before the common era.
+fn calendar_day(days: i64, out: &mut Vec<u8>) -> bool {
+    let in_cycle = NaiveDate::from_epoch_days(days.rem_euclid(DAYS_PER_CYCLE) as i32).unwrap_or_default();
+    let year = i64::from(in_cycle.year()) + days.div_euclid(DAYS_PER_CYCLE) * 400;
+    append(out, format_args!("{:04}", if year > 0 { year } else { 1 - year }));
+    for part in [in_cycle.month(), in_cycle.day()] {
+        out.push(b'-');
+        out.extend(two_digits(part.into()));
+    }
+    year <= 0
+}
+
+pub(super) fn date(days: i32, out: &mut Vec<u8>) {
+    if calendar_day(days.into(), out) {
+        out.extend_from_slice(b" BC");
+    }
+}
+
+pub(super) fn clock(micros: u64, out: &mut Vec<u8>) {
+    let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
+    append(out, format_args!("{:02}", seconds / 3600));
+    for part in [seconds / 60 % 60, seconds % 60] {
+        out.push(b':');
+        out.extend(two_digits(part));
+    }
+    if fraction > 0 {
+        append(out, format_args!(".{fraction:06}"));
+        while out.pop_if(|digit| *digit == b'0').is_some() {}
+    }
+}
+
+pub(super) fn timestamp(micros: i64, has_zone: bool, out: &mut Vec<u8>) {
+    let is_bc = calendar_day(micros.div_euclid(MICROS_PER_DAY), out);
+    out.push(b' ');
+    clock(micros.rem_euclid(MICROS_PER_DAY) as u64, out);
+    out.extend_from_slice(if has_zone { b"+00" } else { b"" });
+    out.extend_from_slice(if is_bc { b" BC" } else { b"" });
+}
+
+pub(super) fn interval(interval: IntervalMonthDayNano, out: &mut Vec<u8>) {
+    let (mut separator, mut follows_negative) = ("", false);
+    for (count, unit) in [(interval.months / 12, "year"), (interval.months % 12, "mon"), (interval.days, "day")] {
+        if count != 0 {
+            let (sign, plural) =
+                (if follows_negative && count > 0 { "+" } else { "" }, if count == 1 { "" } else { "s" });
+            append(out, format_args!("{separator}{sign}{count} {unit}{plural}"));
+            (separator, follows_negative) = (" ", count < 0);
+        }
+    }
+    let micros = interval.nanoseconds / 1000;
+    if micros != 0 || separator.is_empty() {
+        let sign = if micros < 0 {
+            "-"
+        } else if follows_negative {
+            "+"
+        } else {
+            ""
+        };
+        append(out, format_args!("{separator}{sign}"));
+        clock(micros.unsigned_abs(), out);
+    }
+}
