@@ -2,6 +2,7 @@
 //! keeps the product of two short decimals in 18 digits.
 
 use arrow::datatypes::DataType::{self, Date32, Decimal128, Interval, Timestamp};
+use arrow::temporal_conversions::NANOSECONDS_IN_DAY;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator::{self, Divide, Minus, Modulo, Multiply, Plus, StringConcat};
 
@@ -97,6 +98,8 @@ fn checked(applies: String, divisor: &Operand, quotient: String) -> String {
     format!("(CASE WHEN {divisor} = 0 AND {applies} THEN error('{message}') ELSE {quotient} END)")
 }
 
+/// Coercion turns the integer in `date + 1` into 24 hours.
 fn is_whole_days(interval: &Operand) -> bool {
-    matches!(&interval.constant, Some(ScalarValue::IntervalMonthDayNano(Some(interval))) if interval.nanoseconds == 0)
+    let Some(ScalarValue::IntervalMonthDayNano(Some(interval))) = &interval.constant else { return false };
+    interval.nanoseconds % NANOSECONDS_IN_DAY == 0
 }

@@ -1,6 +1,6 @@
 //! The casts that round, overflow and print in DuckDB as they do in the plan. None parses text.
 
-use arrow::datatypes::DataType::{self, Boolean, Date32, Decimal128, Float32, Float64, Int32, Timestamp};
+use arrow::datatypes::DataType::{self, Boolean, Date32, Decimal128, Float32, Float64, Int32, Int64, Timestamp};
 
 use super::{in_utc, type_name, typed};
 use crate::dialect::{CastRules, Operand, Sql, inexpressible};
@@ -15,7 +15,11 @@ pub(super) fn cast(value: &Operand, to: &DataType, rules: CastRules) -> Sql {
         (Float32, Float64) | (Decimal128(..), Decimal128(..)) | (Boolean, Int32) => typed(value, to),
         (Boolean, _) if to.is_string() => typed(value, to),
         // Both round decimals away from zero, and floats to the even neighbour. Arrow truncates.
-        (Decimal128(..) | Float32 | Float64, _) if to.is_integer() && rules == CastRules::Postgres => typed(value, to),
+        // DuckDB checks the range before it rounds, so directly 2147483647.6 would wrap around.
+        (Decimal128(..) | Float32 | Float64, _) if to.is_signed_integer() && rules == CastRules::Postgres => {
+            typed(typed(value, &Int64)?, to)
+        }
+        (Decimal128(_, 0), _) if to.is_integer() => typed(value, to),
         // Up to 15 digits, every way of converting gives the nearest double.
         (Decimal128(..=15, _), Float64) => typed(value, to),
         // Past that, Arrow rounds the digits to a double and then divides.
