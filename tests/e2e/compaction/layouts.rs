@@ -50,7 +50,7 @@ async fn a_second_column_orders_rows_but_does_not_split_the_first() {
 
 #[tokio::test]
 async fn a_sort_larger_than_memory_spills_and_merges_in_passes() {
-    // 48 MB make some 25 runs, of which this limit merges 19 at once.
+    // 48 MB make 24 runs, of which this limit merges 12 at once.
     let wide = |ids| plain(ids, |id| Some(scatter(id) % 9000), |id| format!("{:x}{}", scatter(id), " ".repeat(1000)));
     let fixture = Fixture::new(&format!("{LITTLE_MEMORY}\n{SMALL_TARGET}"), commits(24, 2000, wide)).await;
     fixture.filter_on(&["key"], 10).await;

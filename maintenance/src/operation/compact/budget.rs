@@ -1,10 +1,12 @@
-//! How the memory limit is divided. Two fifths keep sorted blocks; the threads share the rest.
+//! How the memory limit is divided. After a reserve, two fifths keep sorted blocks and the threads share the rest.
 
 use arrow::array::{Array, AsArray, RecordBatch};
 
 const MAX_RUN_BYTES: usize = 32 << 20;
 const MIN_BLOCK_BYTES: usize = 64 << 10;
-const MIN_THREAD_BYTES: usize = 4 << 20;
+const MIN_THREAD_BYTES: usize = 3 << 20;
+/// For upload buffers, and for memory that is freed but that the allocator still holds.
+const MAX_RESERVE_BYTES: usize = 256 << 20;
 /// A thread holds a run or a slab, its sorted copy, its keys, and its encoded form.
 const COPIES: usize = 4;
 /// A row's key, and its entry in the sort.
@@ -24,13 +26,14 @@ pub(super) struct Budget {
 
 impl Budget {
     pub fn new(memory_limit: usize, threads: usize) -> Self {
-        let resident_bytes = memory_limit / 5 * 2;
-        let working_bytes = memory_limit - resident_bytes;
+        let usable = memory_limit - (memory_limit / 3).min(MAX_RESERVE_BYTES);
+        let resident_bytes = usable / 5 * 2;
+        let working_bytes = usable - resident_bytes;
         let threads = threads.min(working_bytes / MIN_THREAD_BYTES).max(1);
         let run_bytes = (working_bytes / threads / COPIES).min(MAX_RUN_BYTES);
-        // What the threads cannot use, less a margin for the allocator, keeps more blocks off the disk.
+        // Half of what the threads cannot use keeps more blocks off the disk.
         let resident_bytes = resident_bytes + (working_bytes - threads * COPIES * run_bytes) / 2;
-        let working_bytes = memory_limit - resident_bytes;
+        let working_bytes = usable - resident_bytes;
         Self { threads, resident_bytes, working_bytes, run_bytes, block_bytes: (run_bytes / 128).max(MIN_BLOCK_BYTES) }
     }
 

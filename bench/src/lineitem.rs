@@ -1,0 +1,87 @@
+//! TPC-H `lineitem` as an Iceberg table of many files, with queries on record that filter on one column.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
+use iceberg::{TableCreation, TableUpdate};
+use tidegate_lake::write::TableWriter;
+use tidegate_lake::{Lake, Table, types};
+use tidegate_model::{Column, ErrorKind, Filter, FilterOperator, Predicate, Result, TableAccess, TableName};
+use tidegate_state::{QueryRecord, State};
+
+const QUERIES: usize = 50;
+
+pub async fn create(lake: &Lake, scale: f64, files: i32, zstd_level: u32) -> Result<Arc<Table>> {
+    let name = TableName::new(lake.default_catalog(), "tpch", "lineitem");
+    lake.catalog(&name.catalog)?.create_namespace(&name.namespace, Default::default()).await?;
+    let part = |part| tidegate_cli::tpch::batches("lineitem", scale, part, files);
+    let first = part(1)?.pop().ok_or_else(|| ErrorKind::Config.error("the scale is too small for so many files"))?;
+    let properties = HashMap::from([
+        ("write.parquet.compression-codec".to_owned(), "zstd".to_owned()),
+        ("write.parquet.compression-level".to_owned(), zstd_level.to_string()),
+    ]);
+    let schema = types::table_schema(&first.schema())?;
+    let creation = TableCreation::builder().name(name.table.clone()).schema(schema).properties(properties).build();
+    let table = lake.stage_table(&name, creation).await?;
+    let mut written = Vec::new();
+    for number in 1..=files {
+        let mut writer = TableWriter::new(&table.current(), u64::MAX, lake.host())?;
+        for batch in part(number)? {
+            writer.write(&batch).await?;
+        }
+        written.extend(writer.finish().await?);
+    }
+    lake.append(&table, &written).await
+}
+
+pub async fn record_lookups(lake: &Lake, state: &State, table: &Table, column: &str) -> Result<()> {
+    let field_id = table.metadata().current_schema().field_id_by_name(column);
+    let field_id = field_id.ok_or_else(|| ErrorKind::Config.error(format!("lineitem has no column {column}")))?;
+    let filter =
+        Filter { column: Column { field_id, name: column.into() }, operator: FilterOperator::Eq, literals: vec![] };
+    let access = TableAccess {
+        table_uuid: table.uuid(),
+        table: table.name.to_string(),
+        scanned: Default::default(),
+        filters: vec![filter],
+        join_keys: Vec::new(),
+        grouping_keys: Vec::new(),
+        projected: Vec::new(),
+    };
+    let lookup = || QueryRecord {
+        id: lake.host().entropy.uuid(),
+        started_at: lake.host().clock.now(),
+        duration: Duration::ZERO,
+        fingerprint: String::new(),
+        sql: format!("SELECT * FROM tpch.lineitem WHERE {column} = $1"),
+        user: "bench".into(),
+        application: "bench".into(),
+        protocol: "postgres".into(),
+        group: String::new(),
+        engine: String::new(),
+        rows: 0,
+        error: None,
+        tables: vec![access.clone()],
+    };
+    state.record_queries(&std::iter::repeat_with(lookup).take(QUERIES).collect::<Vec<_>>()).await
+}
+
+/// The paths of the table's data files on this machine, in order of name.
+pub async fn data_files(table: &Arc<Table>) -> Result<Vec<String>> {
+    let tasks = table.current().plan_files(&Predicate::Unknown).await?.tasks;
+    let mut paths: Vec<_> = tasks.iter().filter_map(|task| table.storage().local_path(&task.data.path)).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+/// Makes the snapshot of `original` the current one again.
+pub async fn roll_back(lake: &Lake, original: &Table) -> Result<()> {
+    let update = |snapshot_id| TableUpdate::SetSnapshotRef {
+        ref_name: MAIN_BRANCH.into(),
+        reference: SnapshotReference::new(snapshot_id, SnapshotRetention::branch(None, None, None)),
+    };
+    let updates = original.metadata().current_snapshot_id().map(update).into_iter().collect();
+    lake.commit(&original.name, Vec::new(), updates).await.map(drop)
+}

@@ -1,0 +1,60 @@
+//! Timing a child process, and summing repeated timings up.
+
+use std::fmt::{self, Display};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tidegate_model::{ByteSize, Context, ErrorKind, Result};
+
+pub struct Usage {
+    pub seconds: f64,
+    pub peak_memory: ByteSize,
+}
+
+/// Runs the command to its successful end. Needs Linux's `/proc`.
+pub fn child(command: &mut Command) -> Result<Usage> {
+    let subject = format!("cannot measure {}", command.get_program().display());
+    let started = Instant::now();
+    let mut child = command.stdout(Stdio::null()).spawn().context(ErrorKind::Io, &subject)?;
+    let mut peak_memory = None;
+    let status = loop {
+        peak_memory = peak_memory.max(high_water_mark(child.id()));
+        match child.try_wait().context(ErrorKind::Io, &subject)? {
+            Some(status) => break status,
+            None => std::thread::sleep(Duration::from_millis(5)),
+        }
+    };
+    if !status.success() {
+        return Err(ErrorKind::Internal.error(format!("{subject}: it ended with {status}")));
+    }
+    let peak_memory = peak_memory.ok_or("/proc does not give its memory").context(ErrorKind::Io, &subject)?;
+    Ok(Usage { seconds: started.elapsed().as_secs_f64(), peak_memory })
+}
+
+/// The most that the process has had resident so far.
+fn high_water_mark(process: u32) -> Option<ByteSize> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kib: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(ByteSize(kib << 10))
+}
+
+pub struct Timings {
+    pub median: f64,
+    fastest: f64,
+    slowest: f64,
+}
+
+impl Timings {
+    pub fn of(mut seconds: Vec<f64>) -> Self {
+        seconds.sort_by(f64::total_cmp);
+        let at = |index: usize| seconds.get(index).copied().unwrap_or(f64::NAN);
+        let last = seconds.len().saturating_sub(1);
+        Self { median: at(last / 2).midpoint(at(last.div_ceil(2))), fastest: at(0), slowest: at(last) }
+    }
+}
+
+impl Display for Timings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{:.2} s ({:.2} to {:.2})", self.median, self.fastest, self.slowest))
+    }
+}
