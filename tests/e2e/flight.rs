@@ -104,6 +104,18 @@ async fn prepared_statements_take_parameters() {
 }
 
 #[tokio::test]
+async fn a_number_sent_as_text_is_not_rounded_to_its_column() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    server.connect().await.run("create schema s; create table s.t as select 1.00::numeric(5, 2) as price").await;
+    let client = &mut connect(&server).await;
+    let mut select = client.prepare("select * from s.t where price < $1".to_owned(), None).await.unwrap();
+    select.set_parameters(batch(vec![Arc::new(StringArray::from(vec!["1.00000000000000000001"]))])).unwrap();
+    let info = select.execute().await.unwrap();
+    assert_eq!(fetch(client, info).await.unwrap(), ["1.00"]);
+}
+
+#[tokio::test]
 async fn errors_carry_a_status_and_a_sqlstate() {
     let site = Site::new("");
     let server = site.serve().await;

@@ -101,6 +101,16 @@ async fn parameters_take_their_types_from_the_table() {
 }
 
 #[tokio::test]
+async fn the_parameter_of_any_is_an_array() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    let select = client.prepare("select count(*) from (values (1), (2), (3)) as v(n) where n = any($1)").await.unwrap();
+    assert_eq!(select.params(), [Type::INT4_ARRAY]);
+    assert_eq!(client.query_one(&select, &[&vec![1, 3, 5]]).await.unwrap().get::<_, i64>(0), 2);
+}
+
+#[tokio::test]
 async fn a_portal_is_read_in_pieces() {
     let site = Site::new("");
     let server = site.serve().await;

@@ -1,5 +1,6 @@
 //! The protocols that clients speak. A frontend only translates its protocol to calls on a [`crate::Session`].
 
+mod decimal;
 pub mod flight;
 pub mod postgres;
 

@@ -15,6 +15,7 @@ use tidegate_model::{Context, ErrorKind, Result};
 use tidegate_sql::{parse_text, to_error};
 
 use crate::frontend::MAX_MESSAGE_BYTES;
+use crate::frontend::decimal::exact_type;
 
 /// Batches of one schema. There are none if the client has bound nothing.
 #[derive(Clone, Default)]
@@ -82,6 +83,7 @@ fn value(column: &dyn Array, row: usize, data_type: &DataType) -> Result<ScalarV
     let value = ScalarValue::try_from_array(column, row).map_err(to_error)?;
     match value.try_as_str() {
         _ if value.is_null() => ScalarValue::try_new_null(data_type).map_err(to_error),
+        Some(Some(text)) if matches!(data_type, DataType::Decimal128(..)) => parse_text(text, &exact_type([text])?),
         Some(Some(text)) => parse_text(text, data_type),
         _ => value.cast_to(data_type).map_err(to_error),
     }

@@ -7,22 +7,35 @@ use arrow::datatypes::SchemaRef;
 use datafusion::scalar::ScalarValue;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tidegate_model::{Error, ErrorKind, Result};
-use tidegate_sql::Statement;
+use tidegate_sql::{Command, Statement};
 use tokio_util::sync::CancellationToken;
 
 use super::parameters::Parameters;
 use crate::frontend::{result_type_changed, several_statements, shutting_down};
 use crate::{Outcome, Session};
 
-/// The commands whose whole effect is on the session.
-const SESSION_COMMANDS: [&str; 8] = ["SET", "RESET", "BEGIN", "START", "COMMIT", "ROLLBACK", "DISCARD", "DEALLOCATE"];
-
 pub fn parse_one(session: &Session, sql: &str) -> Result<Arc<Statement>> {
     match session.parse(sql)?.as_slice() {
         [] => Err(ErrorKind::Syntax.error("the statement is empty")),
-        [statement] => Ok(statement.clone()),
+        [statement] => refuse_session_command(statement.command()).map(|()| statement.clone()),
         _ => Err(several_statements()),
     }
+}
+
+/// These would change a session that ends with them, and so be acknowledged without any effect.
+fn refuse_session_command(command: &Command) -> Result<()> {
+    let name = match command {
+        Command::Set { .. } => "SET",
+        Command::Reset(_) => "RESET",
+        Command::Begin => "BEGIN",
+        Command::Commit => "COMMIT",
+        Command::Rollback => "ROLLBACK",
+        Command::Deallocate(_) => "DEALLOCATE",
+        Command::DiscardAll => "DISCARD",
+        _ => return Ok(()),
+    };
+    Err(Error::unsupported(format_args!("{name} over Flight SQL"))
+        .with_hint("each statement has a session of its own; send settings as request headers"))
 }
 
 /// A statement that is described and has its parameters, but has not run.
@@ -66,10 +79,6 @@ impl Bound {
     async fn run_to_end(&mut self, values: Vec<ScalarValue>) -> Result<u64> {
         match self.session.execute(&self.statement, values).await? {
             Outcome::Rows(rows) => rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows() as u64)).await,
-            Outcome::Done { tag, .. } if SESSION_COMMANDS.iter().any(|command| tag.starts_with(command)) => {
-                Err(Error::unsupported(format_args!("{tag} over Flight SQL"))
-                    .with_hint("each statement has a session of its own; send settings as request headers"))
-            }
             Outcome::Done { rows, .. } => Ok(rows.unwrap_or(0)),
         }
     }

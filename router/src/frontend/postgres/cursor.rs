@@ -55,10 +55,11 @@ impl Cursor {
         if self.unsent.is_some() || self.ended {
             return Ok(self.unsent.take());
         }
+        // The interruption comes first: it may be the reason why the rows have been cancelled.
         let batch = tokio::select! {
             biased;
-            batch = self.rows.next() => batch.transpose()?,
             failure = wire.interruption() => return Err(failure),
+            batch = self.rows.next() => batch.transpose()?,
         };
         self.ended = batch.is_none();
         Ok(batch)

@@ -1,15 +1,14 @@
 //! PostgreSQL's `numeric`. Its binary format is a list of digits in base 10,000, and the power ("weight") of the first:
 //! 12345.678 is the digits 1, 2345 and 6780 with weight 1, shown with 3 decimal places.
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use bytes::BufMut;
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_model::{Error, Result};
 
 use super::request::Reader;
+use crate::frontend::decimal::{MAX_DIGITS, too_many_digits};
 
 const POSITIVE: i16 = 0;
 const NEGATIVE: i16 = 0x4000;
-const MAX_DIGITS: i64 = DECIMAL128_MAX_PRECISION as i64;
 
 pub fn encode(value: i128, scale: i8, output: &mut Vec<u8>) {
     // The lowest digit comes first here. It is padded with zeros, so that the point falls between two digits.
@@ -54,26 +53,4 @@ pub fn decode(reader: &mut Reader) -> Result<String> {
     let fraction: String = (1..=(i64::from(scale) + 3) / 4).map(|place| digit(-place)).collect();
     let point = if scale > 0 { "." } else { "" };
     Ok(format!("{sign}{whole}{point}{}", &fraction[..scale as usize]))
-}
-
-/// The narrowest decimal type that holds all these numbers exactly. Text that is no number is left for its parser to
-/// refuse.
-pub fn exact_type<'a>(numbers: impl IntoIterator<Item = &'a str>) -> Result<DataType> {
-    let (mut whole_digits, mut scale) = (0, 0);
-    for number in numbers {
-        let (mantissa, exponent) = number.trim().split_once(['e', 'E']).unwrap_or((number, "0"));
-        let exponent = i64::from(exponent.parse::<i32>().unwrap_or(0));
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let whole = whole.bytes().filter(u8::is_ascii_digit).skip_while(|digit| *digit == b'0');
-        whole_digits = whole_digits.max(whole.count() as i64 + exponent);
-        scale = scale.max(fraction.bytes().filter(u8::is_ascii_digit).count() as i64 - exponent);
-    }
-    match (whole_digits + scale).max(1) {
-        precision @ ..=MAX_DIGITS => Ok(DataType::Decimal128(precision as u8, scale as i8)),
-        _ => Err(too_many_digits()),
-    }
-}
-
-fn too_many_digits() -> Error {
-    ErrorKind::OutOfRange.error(format!("a numeric can have at most {MAX_DIGITS} digits"))
 }

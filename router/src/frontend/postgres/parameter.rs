@@ -11,6 +11,7 @@ use tidegate_sql::{parse_text, to_error};
 use super::numeric;
 use super::request::{Format, Reader, utf8};
 use super::types::{EPOCH_DAYS, EPOCH_MICROS, element_type};
+use crate::frontend::decimal::exact_type;
 
 const MICROS_IN_A_DAY: i64 = 86_400_000_000;
 
@@ -20,17 +21,15 @@ pub fn decode(bytes: Option<&[u8]>, format: Format, sent_as: &Type, taken_as: &D
         Format::Text => parse_text(utf8(bytes)?, data_type),
         Format::Binary => binary(bytes, sent_as, data_type),
     };
-    // A numeric keeps the digits that it came with. Rounded to the scale of the column that it is compared with, it
-    // would match the wrong rows.
     match *sent_as {
         Type::NUMERIC => {
             let text = read_as(&DataType::Utf8)?;
-            read_as(&numeric::exact_type(text.try_as_str().flatten())?)
+            read_as(&exact_type(text.try_as_str().flatten())?)
         }
         Type::NUMERIC_ARRAY => {
             let texts = read_as(&DataType::new_list(DataType::Utf8, true))?.to_array().map_err(to_error)?;
             let texts = texts.as_list_opt::<i32>().and_then(|list| list.values().as_string_opt::<i32>());
-            read_as(&DataType::new_list(numeric::exact_type(texts.into_iter().flatten().flatten())?, true))
+            read_as(&DataType::new_list(exact_type(texts.into_iter().flatten().flatten())?, true))
         }
         _ => read_as(taken_as),
     }
