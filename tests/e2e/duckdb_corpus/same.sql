@@ -10,7 +10,8 @@ SELECT id FROM s.t WHERE false
 SELECT id FROM (SELECT * FROM s.rare) q ORDER BY id
 SELECT key, bytes, clock, "odd ""name'" FROM s.rare ORDER BY key
 SELECT id FROM s.rare WHERE key > '80000000-0000-0000-0000-000000000000' AND bytes = '\x00ff' AND clock < '02:00'
-SELECT 1, 1.50, -0.05, 'it''s', NULL, true, 1e300::float8, 'NaN'::real, date '2020-01-01', 1 AS a, 2 AS a
+SELECT 1, 1.50, -0.05, 'it''s', NULL, true, 'NaN'::real, date '2020-01-01', 1 AS a, 2 AS a
+SELECT 1e300::float8
 SELECT id, '''); SELECT 1; --', '\', '$1 ? {x}' FROM s.t WHERE word = 'it''s "q" \ %'
 SELECT * FROM (VALUES (1, 'a'), (2, NULL), (NULL, 'c')) v(a, b) ORDER BY a
 -- Arithmetic
@@ -39,6 +40,9 @@ SELECT DISTINCT x FROM s.t ORDER BY x
 SELECT min(x), max(x), min(r), max(r), count(DISTINCT x) FROM s.t
 SELECT g, min(x), max(x) FROM s.t GROUP BY g ORDER BY g
 SELECT a.id, b.id FROM s.t a JOIN s.t b ON a.x = b.x ORDER BY 1, 2
+SELECT nullif(x, 0), CASE x WHEN 0 THEN 1 END FROM s.t ORDER BY id
+SELECT id FROM s.t WHERE x IN (SELECT r FROM s.t) ORDER BY id
+SELECT max(x) OVER (ORDER BY id), min(x) OVER (PARTITION BY g) FROM s.t ORDER BY id
 -- NULLs
 SELECT id FROM s.t ORDER BY n, id
 SELECT id FROM s.t ORDER BY n DESC, id
@@ -91,6 +95,7 @@ SELECT id FROM s.t WHERE n NOT IN (SELECT id FROM s.u WHERE id > 1) ORDER BY id
 SELECT id FROM s.t a WHERE NOT EXISTS (SELECT 1 FROM s.t b WHERE b.g = a.g AND b.id > a.id) ORDER BY id
 SELECT id, (SELECT count(*) FROM s.u WHERE u.id = t.id), (SELECT max(n) FROM s.u) FROM s.t ORDER BY id
 SELECT id FROM s.t a WHERE price > (SELECT avg(price) FROM s.t b WHERE b.g = a.g) ORDER BY id
+SELECT id FROM s.t a WHERE price >= (SELECT 0.2 * sum(price) / count(price) FROM s.t b WHERE b.g = a.g) ORDER BY id
 WITH w AS (SELECT * FROM s.t) SELECT a.word, b.price FROM w a, w b WHERE a.id = 1 AND b.id = 5
 -- Set operations
 SELECT g FROM s.t UNION SELECT g FROM s.u UNION ALL SELECT g FROM s.u ORDER BY 1
