@@ -24,7 +24,7 @@ pub struct Size {
 }
 
 pub const SIZE: Size = if cfg!(debug_assertions) {
-    Size { tpch_scale: 0.01, commits: 70, events_per_commit: 1_000, target_file_size: "96KiB", refreshes: 15 }
+    Size { tpch_scale: 0.01, commits: 80, events_per_commit: 1_000, target_file_size: "96KiB", refreshes: 15 }
 } else {
     Size { tpch_scale: 0.2, commits: 200, events_per_commit: 10_000, target_file_size: "1MiB", refreshes: 50 }
 };
