@@ -4,11 +4,13 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use iceberg::spec::FormatVersion;
+use iceberg::TableUpdate;
+use iceberg::io::FileIO;
+use iceberg::spec::*;
 use tidegate_lake::Rewrite;
 use tidegate_lake::write::TableWriter;
 use tidegate_maintenance::{Maintainer, Report, Request};
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_model::{Error, ErrorKind, Predicate, Result};
 use tidegate_state::Outcome;
 use tokio_util::sync::CancellationToken;
 
@@ -50,6 +52,74 @@ async fn race(fixture: &Fixture, rival: impl Future<Output = ()>) -> Result<Repo
         resume.cancel();
     };
     tokio::join!(maintainer.maintain(&fixture.name, Request::default()), rival).0
+}
+
+/// Commits the entry of a delete file that applies to every data file. The file itself is never opened.
+async fn commit_delete_file(fixture: &Fixture, content: DataContentType) {
+    let (table, scratch) = (fixture.table().await, FileIO::new_with_memory());
+    let (metadata, id) = (table.metadata(), 1);
+    let (parent, sequence_number) = (metadata.current_snapshot_id(), metadata.next_sequence_number());
+    let store = async |name: &str| {
+        let location = format!("{}/metadata/{name}.avro", metadata.location());
+        let bytes = scratch.new_input(format!("memory://{name}")).unwrap().read().await.unwrap();
+        table.storage().write(&location, bytes).await.unwrap();
+        location
+    };
+    let mut file = DataFileBuilder::default();
+    file.content(content).file_path(format!("{}/deletes.parquet", metadata.location()));
+    file.file_format(DataFileFormat::Parquet).partition_spec_id(0).record_count(1).file_size_in_bytes(1);
+    file.equality_ids((content == DataContentType::EqualityDeletes).then(|| vec![1]));
+    let (output, schema) = (scratch.new_output("memory://deletes").unwrap(), metadata.current_schema().clone());
+    let mut manifest =
+        ManifestWriterBuilder::new(output, Some(id), schema, PartitionSpec::unpartition_spec()).build_v2_deletes();
+    manifest.add_file(file.build().unwrap(), sequence_number).unwrap();
+    let mut manifest = manifest.write_manifest_file().await.unwrap();
+    manifest.manifest_path = store("deletes").await;
+
+    let output = scratch.new_output("memory://list").unwrap().writer().await.unwrap();
+    let mut list = ManifestListWriter::v2(output, id, parent, sequence_number);
+    list.add_manifests(table.current().manifest_list().await.unwrap().iter().cloned().chain([manifest])).unwrap();
+    list.close().await.unwrap();
+    let snapshot = Snapshot::builder()
+        .with_snapshot_id(id)
+        .with_parent_snapshot_id(parent)
+        .with_sequence_number(sequence_number)
+        .with_timestamp_ms(metadata.last_updated_ms())
+        .with_manifest_list(store("list").await)
+        .with_summary(Summary { operation: Operation::Delete, additional_properties: Default::default() })
+        .build();
+    let reference = SnapshotReference::new(id, SnapshotRetention::branch(None, None, None));
+    let updates = vec![
+        TableUpdate::AddSnapshot { snapshot },
+        TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference },
+    ];
+    fixture.lake.commit(&fixture.name, vec![], updates).await.unwrap();
+}
+
+#[tokio::test]
+async fn delete_files_are_refused_by_name() {
+    for content in [DataContentType::PositionDeletes, DataContentType::EqualityDeletes] {
+        let fixture = fragmented("").await;
+        commit_delete_file(&fixture, content).await;
+        let error = failure(&fixture, fixture.maintainer(), Request::default()).await;
+        assert!(error.kind == ErrorKind::Unsupported && error.message.contains("delete files"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_position_delete_during_compaction_wins() {
+    let fixture = fragmented("").await;
+    let inputs = fixture.files().await;
+    let error = race(&fixture, commit_delete_file(&fixture, DataContentType::PositionDeletes)).await.unwrap_err();
+    assert_eq!((error.kind, fixture.files().await), (ErrorKind::Conflict, inputs));
+}
+
+#[tokio::test]
+async fn an_equality_delete_during_compaction_applies_to_the_new_files() {
+    let fixture = fragmented("").await;
+    race(&fixture, commit_delete_file(&fixture, DataContentType::EqualityDeletes)).await.unwrap();
+    let tasks = fixture.table().await.current().plan_files(&Predicate::Unknown).await.unwrap().tasks;
+    assert!(tasks.len() > 1 && tasks.iter().all(|task| task.equality_deletes.len() == 1));
 }
 
 #[tokio::test]

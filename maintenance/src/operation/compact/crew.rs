@@ -94,7 +94,7 @@ impl Crew {
     }
 
     pub fn for_each<I: Send>(&self, items: Vec<I>, work: impl Fn(I) -> Result<()> + Sync) -> Result<()> {
-        self.share(items, |items| items.map(&work).collect())
+        self.share(items, |mut items| Iterator::try_for_each(&mut items, &work))
     }
 
     /// Produces in parallel and consumes in the items' order. A thread holds one product at most.
