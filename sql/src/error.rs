@@ -39,6 +39,13 @@ pub fn to_error(error: DataFusionError) -> Error {
     let root = error.find_root();
     let fallback = match root {
         DataFusionError::SchemaError(error, _) => return schema_error(error),
+        DataFusionError::NotImplemented(message)
+            if message.contains("logical expression") && message.contains("ubquery") =>
+        {
+            return Error::unsupported(
+                "this form of subquery (EXISTS or IN outside WHERE, or a correlation that is not an equality)",
+            );
+        }
         DataFusionError::NotImplemented(message) => return ErrorKind::Unsupported.error(message),
         DataFusionError::ResourcesExhausted(message) => {
             let error = ErrorKind::OutOfMemory.error(format!("out of memory: {message}"));

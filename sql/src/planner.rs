@@ -5,10 +5,13 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
+use datafusion::common::alias::AliasGenerator;
+use datafusion::common::config::ConfigOptions;
+use datafusion::execution::FunctionRegistry;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::OptimizerContext;
+use datafusion::optimizer::OptimizerConfig;
 use tidegate_lake::scan::IcebergTable;
 use tidegate_model::Result;
 
@@ -54,8 +57,7 @@ impl Planner {
     ) -> Result<QueryPlan> {
         let parameters: Vec<_> = parameters.iter().cloned().map(Parameter::Value).collect();
         let (analyzed, schema) = self.analyze(query, target, &parameters, environment).await?;
-        let context = OptimizerContext::new_with_config_options(self.state.config_options().clone())
-            .with_query_execution_start_time(environment.now);
+        let context = Optimizing { state: &self.state, aliases: Arc::default(), now: environment.now };
         let optimized = self.state.optimizer().optimize(analyzed.clone(), &context, |_, _| {}).map_err(to_error)?;
         let scans = facts::scans(&analyzed, &optimized).await?;
         Ok(QueryPlan { analyzed, optimized, schema, scans })
@@ -91,5 +93,30 @@ impl Planner {
         let plan = bind::align_unions(plan).map_err(to_error)?;
         let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {});
         bind::project_output(plan.and_then(bind::use_comparison_keys).map_err(to_error)?, target)
+    }
+}
+
+/// What the optimiser needs for one statement, without the cost of cloning the session state.
+struct Optimizing<'a> {
+    state: &'a SessionState,
+    aliases: Arc<AliasGenerator>,
+    now: DateTime<Utc>,
+}
+
+impl OptimizerConfig for Optimizing<'_> {
+    fn query_execution_start_time(&self) -> Option<DateTime<Utc>> {
+        Some(self.now)
+    }
+
+    fn alias_generator(&self) -> &Arc<AliasGenerator> {
+        &self.aliases
+    }
+
+    fn options(&self) -> Arc<ConfigOptions> {
+        self.state.config_options().clone()
+    }
+
+    fn function_registry(&self) -> Option<&dyn FunctionRegistry> {
+        Some(self.state)
     }
 }

@@ -15,3 +15,4 @@ mod interop;
 mod duckdb;
 mod duckdb_processes;
 mod routing;
+mod sql;

@@ -18,6 +18,18 @@ pub(crate) fn visible(name: &str) -> &str {
 }
 
 pub(super) fn name_outputs(query: &mut ast::Query, is_outermost: bool) {
+    // DataFusion applies a WITH query's column list only after it has planned the recursion that uses those names.
+    for recursive in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
+        if let SetExpr::SetOperation { left, .. } = &mut *recursive.query.body
+            && let SetExpr::Select(start) = &mut **left
+        {
+            for (item, column) in start.projection.iter_mut().zip(&recursive.alias.columns) {
+                if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item {
+                    *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: column.name.clone() };
+                }
+            }
+        }
+    }
     let order_by = match query.order_by.as_mut().map(|order_by| &mut order_by.kind) {
         Some(ast::OrderByKind::Expressions(keys)) => &mut keys[..],
         _ => &mut [],

@@ -76,6 +76,12 @@ pub fn parse_text(text: &str, data_type: &DataType) -> Result<ScalarValue> {
         DataType::List(_) | DataType::Time64(_) => None,
         other => return Err(Error::unsupported(format_args!("reading the type {other} from text"))),
     };
+    if value.is_none()
+        && matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
+        && has_impossible_date(trimmed)
+    {
+        return Err(ErrorKind::DatetimeOutOfRange.error(format!("date/time field value out of range: \"{text}\"")));
+    }
     let kind = if data_type.is_temporal() { ErrorKind::InvalidDatetime } else { ErrorKind::InvalidText };
     value.ok_or_else(|| kind.error(format!("invalid input syntax for type {}: \"{text}\"", type_name(data_type))))
 }
@@ -118,6 +124,11 @@ fn decimal(text: &str) -> Option<Option<ScalarValue>> {
             .then(|| ScalarValue::Decimal128(Some(signed), precision as u8, scale.max(0) as i8))
     };
     Some(fit())
+}
+
+fn has_impossible_date(text: &str) -> bool {
+    let date = chrono::NaiveDate::parse_and_remainder(text, "%Y-%m-%d");
+    date.is_err_and(|error| error.kind() == chrono::format::ParseErrorKind::OutOfRange)
 }
 
 /// In UTC if `use_offset`. Otherwise an offset is ignored, as PostgreSQL does for a timestamp without a zone.

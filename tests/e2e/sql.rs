@@ -1,0 +1,176 @@
+//! The SQL that tidegate speaks, held to PostgreSQL's answers.
+
+use crate::harness::{Client, Site};
+
+async fn answer(client: &Client, sql: &str) -> Vec<String> {
+    let code = |error: tokio_postgres::Error| {
+        vec![format!("error {}", error.code().unwrap().code()), format!("{:?}", error.as_db_error())]
+    };
+    let columns = match client.prepare(sql).await {
+        Ok(statement) => statement
+            .columns()
+            .iter()
+            .map(|column| format!("{} {}", column.name(), column.type_().name()))
+            .collect::<Vec<_>>(),
+        Err(error) => return code(error),
+    };
+    match client.simple_query(sql).await {
+        Ok(_) if columns.is_empty() => Vec::new(),
+        Ok(_) => [vec![columns.join(", ")], client.rows(sql).await].concat(),
+        Err(error) => code(error),
+    }
+}
+
+pub async fn check_corpus(client: &Client) {
+    let cases = include_str!("../corpus/postgres.txt").split("\n\n").filter(|case| !case.starts_with('#'));
+    let mut differences = Vec::new();
+    for case in cases {
+        let (sql, expected) = case.split_once('\n').unwrap_or((case, ""));
+        let (expected, actual): (Vec<_>, _) = (expected.lines().collect(), answer(client, sql).await);
+        let compared = if expected.first().is_some_and(|line| line.starts_with("error")) {
+            actual.len().min(1)
+        } else {
+            actual.len()
+        };
+        if actual[..compared] != expected {
+            differences.push(format!("{sql}\n  expected {expected:?}\n  but got  {actual:?}"));
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+#[tokio::test]
+async fn answers_are_those_of_postgresql() {
+    let site = Site::new("");
+    check_corpus(&site.serve().await.connect().await).await;
+}
+
+#[tokio::test]
+async fn what_is_unsupported_is_refused_by_name() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    client.run("create table t (a int)").await;
+    let cases = [
+        ("update t set a = 1", "UPDATE"),
+        ("delete from t", "DELETE"),
+        ("select a from t intersect all select a from t", "INTERSECT ALL"),
+        ("select * from t x full join t y using (a)", "FULL"),
+        ("select * from t tablesample system (1)", "TABLESAMPLE"),
+        ("select a into u from t", "SELECT INTO"),
+        ("select exists (select 1 from t)", "EXISTS"),
+        ("select to_char(now(), 'YYYY')", "to_char"),
+        ("insert into t values (1) returning a", "RETURNING"),
+        ("create table u (a int primary key)", "PRIMARY KEY"),
+        ("create table u (a jsonb)", "jsonb"),
+        ("create temporary table u (a int)", "TEMPORARY"),
+        ("begin isolation level serializable", "SERIALIZABLE"),
+        ("set timezone = 'Asia/Tokyo'", "TimeZone"),
+    ];
+    for (sql, name) in cases {
+        let (code, message) = client.error(sql).await;
+        assert!(code == "0A000" && message.contains(name), "{sql}: {code} {message}");
+    }
+}
+
+#[tokio::test]
+async fn long_chains_work_up_to_the_limit_and_are_refused_past_it() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    client.run("create table t as select 7 as a").await;
+    let chain = |term: &str, joint: &str, count: usize| {
+        (0..count).map(|n| term.replace('#', &n.to_string())).collect::<Vec<_>>().join(joint)
+    };
+    assert_eq!(client.rows(&format!("select a from t where {}", chain("a = #", " or ", 300))).await, ["7"]);
+    assert_eq!(client.rows(&format!("select a from t where a in ({})", chain("#", ", ", 5000))).await, ["7"]);
+    for sql in [
+        format!("select {}", chain("#", " + ", 100_000)),
+        chain("select #, 1", " union ", 100_000),
+        format!("select {}1{}", "(".repeat(1000), ")".repeat(1000)),
+    ] {
+        assert_eq!(client.error(&sql).await.0, "54001");
+    }
+}
+
+#[tokio::test]
+async fn schemas_and_tables_are_created_and_dropped() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    let files = || {
+        std::process::Command::new("find").arg(site.path()).args(["-name", "*.parquet"]).output().unwrap().stdout.len()
+    };
+    client.run(r#"create schema s; create table s."../Odd name" as select 1 as "A b"; set search_path = s"#).await;
+    assert_eq!(client.rows(r#"select "A b" from "../Odd name""#).await, ["1"]);
+    client.run(r#"create table if not exists "../Odd name" as select 2"#).await;
+    assert_eq!(client.error("drop schema s").await.0, "2BP01");
+    assert_eq!(client.error("create table s.failed as select 1 / (\"A b\" - 1) from \"../Odd name\"").await.0, "22012");
+    assert_eq!(client.error("select * from s.failed").await.0, "42P01");
+
+    let with_one_table = files();
+    client.run("create table purged as select 1 as a; drop table purged purge").await;
+    client.run(r#"drop table lake.s."../Odd name"; drop table if exists gone; drop schema s"#).await;
+    assert!(with_one_table > 0 && files() == with_one_table, "only PURGE deletes files");
+}
+
+#[tokio::test]
+async fn a_block_only_reads_and_its_rollback_undoes_settings() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    client.run("create table t (a int)").await;
+    client.run("begin; set application_name = 'inside'").await;
+    assert_eq!(client.error("insert into t values (1)").await.0, "0A000");
+    assert_eq!(client.error("select 1").await.0, "25P02");
+    client.run("commit").await;
+    assert_eq!(client.rows("show application_name").await, [""]);
+    client.run("begin; set application_name = 'kept'; set local search_path = x; commit").await;
+    assert_eq!(client.rows("show application_name").await, ["kept"]);
+    assert_eq!(client.rows("select count(*) from t").await, ["0"]);
+}
+
+#[tokio::test]
+async fn telemetry_follows_columns_through_aliases_and_survives_a_restart() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect_with("application_name=reports").await;
+    client
+        .run("create table o (id int, customer int, day date, note text); create table c (id int, region text)")
+        .await;
+    client.run("insert into o values (1, 1, '2024-03-01', ''); insert into o values (2, 1, '2020-01-01', ''); insert into c values (1, 'eu')").await;
+    let sql = "with recent as (select customer as who, day as d from o) \
+        select region, count(*) from recent join c on who = c.id where d >= $1 and region in ('eu', 'us', 'a', 'b') group by 1";
+    client.query(sql, &[&chrono::NaiveDate::from_ymd_opt(2024, 1, 1).unwrap()]).await.unwrap();
+    client.run("select id from o where id in (1, 2); SELECT  id FROM o WHERE id IN (-3); select day from o where id in (1)").await;
+    server.stop().await;
+
+    let records = site.state().await.recent_queries(4).await.unwrap();
+    let [report, first, same_shape, other] = &records[..] else { panic!("{records:?}") };
+    assert_eq!(
+        (report.application.as_str(), report.group.as_str(), report.engine.as_str(), report.rows),
+        ("reports", "default", "datafusion", 1)
+    );
+    let [orders, customers] = &report.tables[..] else { panic!("{report:?}") };
+    let names =
+        |columns: &[tidegate_model::Column]| columns.iter().map(|column| column.name.clone()).collect::<Vec<_>>();
+    assert_eq!(
+        serde_json::to_value(&orders.filters).unwrap(),
+        serde_json::json!([{ "column": { "field_id": 3, "name": "day" }, "operator": ">=", "literals": ["2024-01-01"] }])
+    );
+    assert_eq!(
+        (orders.scanned.files, names(&orders.join_keys), names(&orders.projected)),
+        (1, vec!["customer".into()], vec!["customer".into(), "day".into()])
+    );
+    assert_eq!(
+        (names(&customers.grouping_keys), &customers.filters[0].literals[1]),
+        (vec!["region".into()], &"us".to_owned())
+    );
+    assert!(first.fingerprint == same_shape.fingerprint && first.fingerprint != other.fingerprint);
+
+    let restarted = site.serve().await;
+    assert_eq!(
+        restarted.connect().await.rows("select count(*) from tidegate.queries where sql like 'with recent%'").await,
+        ["1"]
+    );
+}
