@@ -8,15 +8,29 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr};
+use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use tidegate_lake::types::UTC;
+
+use crate::keep_order::KeepOrder;
 
 pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
     let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
     options.execution.time_zone = Some(UTC.into());
     options.sql_parser.parse_float_as_decimal = true;
-    SessionStateBuilder::new().with_config(config).with_runtime_env(runtime).with_default_features().build()
+    let (mut logical_rules, mut physical_rules) = (Optimizer::new().rules, PhysicalOptimizer::new().rules);
+    // Without its keys, a GROUP BY over no rows would give one.
+    logical_rules.retain(|rule| rule.name() != "eliminate_group_by_constant");
+    physical_rules.insert(1, Arc::new(KeepOrder));
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime)
+        .with_default_features()
+        .with_optimizer_rules(logical_rules)
+        .with_physical_optimizer_rules(physical_rules)
+        .build()
 }
 
 /// The value of a typed expression that needs no row. None if it does, if it is volatile, or if evaluating it fails.

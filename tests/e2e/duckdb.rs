@@ -253,9 +253,9 @@ async fn all_of_tpch_has_the_same_answers() {
         client.run("SET search_path = s").await;
     }
     let queries: Vec<_> = (1..=22).map(tpch_query).collect();
+    engines.assert_same(&queries.iter().map(String::as_str).collect::<Vec<_>>()).await;
     for sql in &queries {
         let lines = answer(&engines.embedded, sql).await;
         assert!(!lines.is_ok_and(|lines| lines.len() == 1 || lines[1] == "NULL"), "nothing to compare: {sql}");
     }
-    engines.assert_same(&queries.iter().map(String::as_str).collect::<Vec<_>>()).await;
 }

@@ -21,7 +21,7 @@ impl Generator<'_> {
         }
         for expression in &aggregate.aggr_expr {
             let Expr::AggregateFunction(call) = unaliased(expression) else { return inexpressible(expression) };
-            let arguments = self.operands(&call.params.args, &scope)?;
+            let arguments = self.arguments(&call.params.args, &scope)?;
             let order = self.order_by(&call.params.order_by, &scope)?;
             let call_sql = aggregate_call(call.func.name(), &arguments, call.params.distinct, &order)?;
             let filter = self.filter_clause(call.params.filter.as_deref(), &scope)?;
@@ -59,9 +59,20 @@ impl Generator<'_> {
         Ok(self.derive(selection, &input.from))
     }
 
+    /// An aggregate may return one of its arguments, as `min` does.
+    fn arguments(&mut self, expressions: &[Expr], scope: &Scope) -> Result<Vec<Operand>, Declined> {
+        let mut operands = self.operands(expressions, scope)?;
+        for (operand, expression) in operands.iter_mut().zip(expressions) {
+            if operand.data_type.is_floating() {
+                operand.sql = self.visible_value(expression, scope)?;
+            }
+        }
+        Ok(operands)
+    }
+
     fn window_call(&mut self, call: &WindowFunction, scope: &Scope) -> Sql {
         let (name, parameters) = (call.fun.name(), &call.params);
-        let arguments = self.operands(&parameters.args, scope)?;
+        let arguments = self.arguments(&parameters.args, scope)?;
         let is_count =
             |operand: &Operand, least| operand.integer().is_some_and(|count| (least..1 << 31).contains(&count));
         let (function, has_frame) = match (&call.fun, name, &arguments[..]) {

@@ -16,7 +16,10 @@ const ADDED: i64 = 1;
 
 pub(super) fn list(file: &[u8]) -> Result<Vec<ManifestFile>, Damage> {
     let mut manifests = Vec::new();
-    for_each_record(file, |record| Ok(manifests.push(list_entry(record).ok_or("an entry lacks a required field")?)))?;
+    for_each_record(file, |record| {
+        manifests.push(list_entry(record).ok_or("an entry lacks a required field")?);
+        Ok(())
+    })?;
     Ok(manifests)
 }
 

@@ -6,7 +6,7 @@ use datafusion::functions::expr_fn::date_part;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunction};
-use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, Operator, WindowFunctionDefinition, lit};
+use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, Operator, WindowFunctionDefinition, lit, when};
 
 use super::operators::{arithmetic, as_text};
 use super::types::{MAX_DIGITS, client_type, timestamptz};
@@ -48,6 +48,18 @@ fn scalar(mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
     let name = call.name().to_owned();
     let types = call.args.iter().map(|argument| argument.get_type(schema)).collect::<Result<Vec<_>>>()?;
     match (name.as_str(), &mut call.args[..]) {
+        ("nullif", [value, other]) if types.iter().any(DataType::is_floating) => {
+            // As a comparison, so that the two zeros are equal.
+            unify(vec![value, other], schema)?;
+            let null = Expr::Literal(value.get_type(schema)?.try_into()?, None);
+            return when(value.clone().eq(other.clone()), null).otherwise(value.clone());
+        }
+        ("ceil" | "floor", [number]) if let DataType::Decimal128(precision, scale) = types[0] => {
+            // Rounding up may need one more digit.
+            let precision = MAX_DIGITS.min(precision + 1);
+            *number = cast(std::mem::take(number), &DataType::Decimal128(precision, scale), schema)?;
+            return cast(Expr::ScalarFunction(call), &DataType::Decimal128(precision, 0), schema);
+        }
         ("coalesce" | "nullif" | "greatest" | "least", arguments) => unify(arguments.iter_mut().collect(), schema)?,
         ("concat" | "concat_ws", arguments) => {
             arguments.iter_mut().try_for_each(|argument| as_text(argument, schema))?
@@ -116,6 +128,12 @@ fn aggregate_parts(expr: &mut Expr) -> Option<(&mut std::sync::Arc<AggregateUDF>
 }
 
 fn aggregate(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
+    if let Some((function, [argument])) = aggregate_parts(&mut expr)
+        && matches!(function.name(), "min" | "max")
+        && argument.get_type(schema)?.is_floating()
+    {
+        *function = functions::float_extreme(function.clone());
+    }
     if let Some((function, [argument])) = aggregate_parts(&mut expr)
         && let is_average = function.name() == "avg"
         && (is_average || function.name() == "sum")

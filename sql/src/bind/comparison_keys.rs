@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr::{InSubquery, SetComparison};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection};
@@ -26,9 +27,7 @@ pub(crate) fn use_comparison_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
             LogicalPlan::Distinct(Distinct::All(input))
                 if schema.fields().iter().any(|field| field.data_type().is_floating()) =>
             {
-                let mut columns: Vec<Expr> = schema.columns().into_iter().map(Expr::from).collect();
-                columns.iter_mut().try_for_each(|column| group_key(column, &schema))?;
-                *input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns, input.clone())?));
+                *input = with_group_keys(input)?;
             }
             _ => {}
         }
@@ -61,6 +60,19 @@ fn key_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             vec![&mut binary.left, &mut binary.right]
         }
         Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
+        Expr::Case(case) => match &mut case.expr {
+            Some(operand) => {
+                case.when_then_expr.iter_mut().map(|(when, _)| &mut **when).chain([&mut **operand]).collect()
+            }
+            None => return Ok(()),
+        },
+        Expr::InSubquery(InSubquery { expr, subquery, .. })
+        | Expr::SetComparison(SetComparison { expr, subquery, .. })
+            if is_float(expr, schema) =>
+        {
+            subquery.subquery = with_group_keys(&subquery.subquery)?;
+            vec![expr]
+        }
         Expr::InList(list) => [&mut *list.expr].into_iter().chain(&mut list.list).collect(),
         Expr::AggregateFunction(call) => {
             if call.params.distinct || matches!(call.func.name(), "min" | "max") {
@@ -69,6 +81,9 @@ fn key_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             call.params.order_by.iter_mut().map(|key| &mut key.expr).collect()
         }
         Expr::WindowFunction(call) => {
+            if matches!(call.fun.name(), "min" | "max") {
+                call.params.args.iter_mut().for_each(|argument| float_key(argument, schema));
+            }
             let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut call.params.partition_by);
             keys.for_each(|key| float_key(key, schema));
             return Ok(());
@@ -106,4 +121,10 @@ fn group_key(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
         *expr = functions::float_key(std::mem::take(expr).unalias()).alias_qualified(relation, name);
     }
     Ok(())
+}
+
+fn with_group_keys(plan: &Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
+    let mut columns: Vec<Expr> = plan.schema().columns().into_iter().map(Expr::from).collect();
+    columns.iter_mut().try_for_each(|column| group_key(column, plan.schema()))?;
+    Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(columns, plan.clone())?)))
 }

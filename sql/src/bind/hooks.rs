@@ -6,8 +6,8 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExp
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
-use super::types::{NUMERIC, is_text};
-use super::unify::{cast, unknown_text};
+use super::types::{MAX_DIGITS, NUMERIC, client_type, is_text};
+use super::unify::{cast, is_untyped, unknown_text};
 use super::{calls, operators};
 use crate::text::input::parse_text;
 
@@ -20,6 +20,8 @@ pub(super) enum Mark {
     Extract,
     /// Cast the left operand to the type of the right.
     CastLike,
+    /// If the left operand has no type yet, make it an array of the right's.
+    ArrayLike,
     /// Cast to `numeric` without a precision, which keeps the digits that a value has.
     Numeric,
     /// Cut text to the length on the right.
@@ -27,12 +29,12 @@ pub(super) enum Mark {
 }
 
 impl Mark {
-    const ALL: [Self; 6] =
-        [Self::Constant, Self::Resolve, Self::Extract, Self::CastLike, Self::Numeric, Self::Truncate];
+    const ALL: [Self; 7] =
+        [Self::Constant, Self::Resolve, Self::Extract, Self::CastLike, Self::ArrayLike, Self::Numeric, Self::Truncate];
 
     /// No operator that a client writes can hold a letter.
     fn operator(self) -> &'static str {
-        ["constant", "resolve", "extract", "cast", "numeric", "truncate"][self as usize]
+        ["constant", "resolve", "extract", "cast", "array", "numeric", "truncate"][self as usize]
     }
 
     pub fn around(self, left: ast::Expr, right: Option<ast::Expr>) -> ast::Expr {
@@ -46,13 +48,13 @@ impl Mark {
     }
 }
 
-/// Restores a number where DataFusion reads it from the syntax tree. Its mark keeps it as the right operand.
+/// Restores a number where DataFusion reads it from the syntax tree. Its mark keeps its digits on the right.
 pub(super) fn unmark_number(expr: &mut ast::Expr) {
     if let ast::Expr::BinaryOp { op, right, .. } = expr
         && Mark::of(op) == Some(Mark::Constant)
-        && matches!(&**right, ast::Expr::Value(value) if matches!(value.value, ast::Value::Number(..)))
+        && let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::SingleQuotedString(digits), .. }) = &**right
     {
-        *expr = (**right).clone();
+        *expr = ast::Expr::value(ast::Value::Number(digits.clone(), false));
     }
 }
 
@@ -74,6 +76,17 @@ impl ExprPlanner for Hooks {
             Mark::Resolve => calls::resolve(left, schema)?,
             Mark::Extract => calls::extract(left, schema)?,
             Mark::CastLike => cast(left, &right.get_type(schema)?, schema)?,
+            Mark::ArrayLike if is_untyped(&left) => {
+                // With more decimals than the column, so that no element is rounded to one of its values.
+                let element = match client_type(&right.get_type(schema)?, true) {
+                    DataType::Decimal128(precision, scale) => {
+                        DataType::Decimal128(MAX_DIGITS, scale + (MAX_DIGITS - precision) as i8 / 2)
+                    }
+                    other => other,
+                };
+                cast(left, &DataType::new_list(element, true), schema)?
+            }
+            Mark::ArrayLike => left,
             Mark::Numeric => numeric(left, schema)?,
             Mark::Truncate => datafusion::functions::expr_fn::left(left, right),
         }))

@@ -135,7 +135,10 @@ impl Rewriter<'_> {
         let mark = match &mut expr {
             Expr::Value(value) => {
                 return Ok(match &mut value.value {
-                    Value::Number(digits, _) => self.constant(lit(parse_number(digits)?), Some(expr)),
+                    Value::Number(digits, _) => self.constant(
+                        lit(parse_number(digits)?),
+                        Some(Expr::value(Value::SingleQuotedString(digits.clone()))),
+                    ),
                     Value::Placeholder(name) => self.constant(Parameter::find(self.parameters, name)?, None),
                     Value::UnicodeStringLiteral(text) => Expr::value(Value::SingleQuotedString(std::mem::take(text))),
                     _ => expr,
@@ -174,12 +177,21 @@ impl Rewriter<'_> {
             Expr::Cast { expr: operand, data_type, .. } => return self.cast(take(operand), data_type),
             Expr::TypedString(typed) => return self.cast(Expr::Value(typed.value.clone()), &typed.data_type),
             Expr::Extract { .. } => Mark::Extract,
+            Expr::AnyOp { left, right, .. } | Expr::AllOp { left, right, .. }
+                if matches!(**left, Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+                    && !matches!(**right, Expr::Subquery(_)) =>
+            {
+                **right = Mark::ArrayLike.around(take(right), Some(Expr::clone(left)));
+                return Ok(expr);
+            }
             Expr::AtTimeZone { .. } => return Err(Error::unsupported("AT TIME ZONE")),
             Expr::SimilarTo { .. } => return Err(Error::unsupported("SIMILAR TO")),
             Expr::Between { .. }
             | Expr::InList { .. }
             | Expr::InSubquery { .. }
             | Expr::Case { .. }
+            | Expr::Ceil { .. }
+            | Expr::Floor { .. }
             | Expr::IsDistinctFrom(..)
             | Expr::IsNotDistinctFrom(..)
             | Expr::UnaryOp { op: ast::UnaryOperator::Minus, .. } => Mark::Resolve,

@@ -17,7 +17,7 @@ pub(super) fn unknown_text(expr: &Expr) -> Option<&str> {
     if let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = expr { Some(text) } else { None }
 }
 
-fn is_untyped(expr: &Expr) -> bool {
+pub(super) fn is_untyped(expr: &Expr) -> bool {
     unknown_text(expr).is_some() || matches!(expr, Expr::Placeholder(parameter) if parameter.field.is_none())
 }
 

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod cast;
+mod float_extreme;
 
 use std::hash::{Hash, Hasher};
 
@@ -15,6 +16,7 @@ use tidegate_lake::scan::to_datafusion;
 
 pub(crate) use arithmetic::{Checked, divide, float_key, round_to_even};
 pub(crate) use cast::{cast, needs_own_cast};
+pub(crate) use float_extreme::float_extreme;
 
 /// Takes the arguments and the result's type. The result has one row if all arguments are scalars.
 type Kernel = fn(&[&dyn Datum], &DataType) -> tidegate_model::Result<ArrayRef>;
@@ -60,6 +62,10 @@ impl ScalarUDFImpl for Function {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // The optimiser puts an untyped NULL in an aggregate's place, to see what a subquery gives for no rows.
+        if call.args.iter().any(|argument| argument.data_type().is_null()) {
+            return ScalarValue::try_new_null(call.return_type()).map(ColumnarValue::Scalar);
+        }
         let datum = |argument: &ColumnarValue| -> Result<Box<dyn Datum>> {
             Ok(match argument {
                 ColumnarValue::Array(array) => Box::new(array.clone()),
