@@ -123,7 +123,9 @@ def start(server: Server) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     pid = spawn(server, server.command).pid
-    record_path(server.name).write_text(json.dumps(vars(Record(pid, birth(pid), server.settings(), server.stop_signal))))
+    record_path(server.name).write_text(
+        json.dumps(vars(Record(pid, birth(pid), server.settings(), server.stop_signal)))
+    )
 
 
 def require_free_port(server: Server) -> None:

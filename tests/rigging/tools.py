@@ -11,8 +11,8 @@ from pathlib import Path
 from . import RigError
 from .layout import SOURCES, TOOLS
 
-MINIO = "minio-server"
-POSTGRES = "postgresql=15"
+MINIO = "minio-server=2025.01.20.14.49.07"
+POSTGRES = "postgresql=15.18"
 TRINO = "trino-server=434"
 # Trino 434 and Spark 4.1 both run on these.
 JAVA_VERSIONS = ("17", "21")
