@@ -13,7 +13,7 @@ use tidegate_state::State;
 
 use crate::duckdb::{DuckDb, quoted, read_parquet};
 use crate::lineitem;
-use crate::measure::{self, Timings, Usage};
+use crate::measure::{self, Timings, Usage, require};
 
 const ROOMY: ByteSize = ByteSize::mib(2048);
 /// How much larger than DuckDB's the output may be for the times to be comparable.
@@ -146,8 +146,4 @@ maintenance = {{ memory_limit = {}, spill_dir = "{folder}" }}"#,
 fn size_of_files(paths: &[String]) -> Result<ByteSize> {
     let size = |path: &String| std::fs::metadata(path).map(|file| file.len()).context(ErrorKind::Io, path);
     paths.iter().map(size).sum::<Result<u64>>().map(ByteSize)
-}
-
-fn require(holds: bool, otherwise: &str) -> Result<()> {
-    if holds { Ok(()) } else { Err(ErrorKind::Internal.error(otherwise)) }
 }

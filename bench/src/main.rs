@@ -2,24 +2,38 @@
 
 mod compaction;
 mod duckdb;
+mod lake_tables;
 mod lineitem;
 mod measure;
+mod planning;
+mod scan;
+mod site;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+
+/// The server's own, since queries run in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Benchmarks of tidegate beside its peers.
 #[derive(Parser)]
 enum Benchmark {
     /// Sort compaction of TPC-H lineitem, beside DuckDB's COPY (… ORDER BY …).
     Compaction(compaction::Options),
+    /// TPC-H through the Iceberg scan, beside DataFusion on the same files as bare Parquet.
+    Scan(scan::Options),
+    /// Planning a lookup on a warm table of many files, beside PyIceberg.
+    Planning(planning::Options),
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Benchmark::parse() {
         Benchmark::Compaction(options) => compaction::run(options).await,
+        Benchmark::Scan(options) => scan::run(options).await,
+        Benchmark::Planning(options) => planning::run(options).await,
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

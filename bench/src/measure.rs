@@ -1,4 +1,4 @@
-//! Timing a child process, and summing repeated timings up.
+//! Timing a child process, summing repeated timings up, and holding results to a standard.
 
 use std::fmt::{self, Display};
 use std::process::{Command, Stdio};
@@ -57,4 +57,8 @@ impl Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{:.2} s ({:.2} to {:.2})", self.median, self.fastest, self.slowest))
     }
+}
+
+pub fn require(holds: bool, otherwise: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(ErrorKind::Internal.error(otherwise)) }
 }

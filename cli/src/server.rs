@@ -25,7 +25,8 @@ impl Server {
         let router = services.start_router()?;
         self.parts.spawn(frontend::postgres::serve(listeners.postgres, router.clone(), self.shutdown.clone()));
         self.parts.spawn(frontend::flight::serve(listeners.flight, router.clone(), self.shutdown.clone()));
-        self.parts.spawn(tidegate_console::serve(listeners.http, services.lake.clone(), self.shutdown.clone()));
+        let (config, lake, state) = (services.config.clone(), services.lake.clone(), services.state.clone());
+        self.parts.spawn(tidegate_console::serve(listeners.http, config, lake, state, self.shutdown.clone()));
         Ok(self.router.insert(router).clone())
     }
 

@@ -1,6 +1,7 @@
 //! `DROP TABLE … PURGE`.
 //!
 //! - `gc.enabled=false` forbids it: the table may share its files with another.
+//! - So does the caller's `permit`, for a registered table that another catalog may still hold.
 //! - Only files that the table's metadata names are deleted, and only those under the table's own location.
 //! - Everything is read before the table is dropped, and nothing is deleted before it has been.
 
@@ -9,11 +10,16 @@ use std::collections::{BTreeSet, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
 use tidegate_model::{ErrorKind, Result, TableName};
 
-use crate::{Lake, Table};
+use crate::{Lake, Table, TableIdentity};
 
 impl Lake {
-    pub async fn purge_table(&self, name: &TableName) -> Result<()> {
+    pub async fn purge_table<Permitted: Future<Output = Result<()>>>(
+        &self,
+        name: &TableName,
+        permit: impl FnOnce(TableIdentity) -> Permitted,
+    ) -> Result<()> {
         let table = self.fresh_table(name).await?;
+        permit(table.identity()).await.map_err(|error| table.blame(error))?;
         if table.property::<String>("gc.enabled")?.is_some_and(|enabled| !enabled.eq_ignore_ascii_case("true")) {
             return Err(table.blame(ErrorKind::PermissionDenied.error("gc.enabled is false, which forbids PURGE")));
         }

@@ -143,7 +143,8 @@ impl Request {
         }
         for name in &tables {
             if purge {
-                self.router.lake.purge_table(name).await?
+                let state = &self.router.state;
+                self.router.lake.purge_table(name, |table| state.permit_deletion(table.uuid, table.location)).await?
             } else {
                 self.router.lake.drop_table(name).await.map(drop)?
             }

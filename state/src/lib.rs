@@ -1,4 +1,4 @@
-//! What tidegate remembers: query telemetry, table health, leases and events.
+//! What tidegate remembers: query telemetry, table health, leases, events and registered tables.
 //!
 //! All SQL here runs on both SQLite and Postgres. Times are microseconds since the epoch.
 
@@ -8,6 +8,7 @@ mod leases;
 mod migrations;
 mod queries;
 mod recorder;
+mod shared_tables;
 #[cfg(test)]
 mod tests;
 

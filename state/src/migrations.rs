@@ -39,6 +39,8 @@ const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE events (happened_at BIGINT NOT NULL, table_name TEXT NOT NULL, event TEXT NOT NULL);
     CREATE INDEX events_by_time ON events (happened_at);
+
+    CREATE TABLE shared_tables (uuid_or_location TEXT PRIMARY KEY);
 "];
 
 pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {

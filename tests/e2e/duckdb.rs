@@ -190,49 +190,6 @@ async fn paths_are_taken_literally() {
     engines.assert_declined("SELECT * FROM s.starred", "pattern").await;
 }
 
-/// The specification's validation parameters, but for queries 17 and 18, which need a larger lake to find rows.
-const TPCH_PARAMETERS: [&str; 22] = [
-    "90",
-    "15,BRASS,EUROPE",
-    "BUILDING,1995-03-15",
-    "1993-07-01",
-    "ASIA,1994-01-01",
-    "1994-01-01,0.06,24",
-    "FRANCE,GERMANY",
-    "BRAZIL,AMERICA,ECONOMY ANODIZED STEEL",
-    "green",
-    "1993-10-01",
-    "GERMANY,0.0001",
-    "MAIL,SHIP,1994-01-01",
-    "special,requests",
-    "1995-09-01",
-    "1996-01-01",
-    "Brand#45,MEDIUM POLISHED,49,14,23,45,19,3,36,9",
-    "Brand#23,MED CASE",
-    "250",
-    "Brand#12,Brand#23,Brand#34,1,10,20",
-    "forest,1994-01-01,CANADA",
-    "SAUDI ARABIA",
-    "13,31,23,29,30,18,17",
-];
-
-fn tpch_query(number: usize) -> String {
-    let mut sql =
-        tpchgen::q_and_a::queries::query(number as i32).unwrap().replace(":s", "").replace(" day (3)", " day");
-    let parameters: Vec<_> = TPCH_PARAMETERS[number - 1].split(',').collect();
-    for (index, parameter) in parameters.iter().enumerate().rev() {
-        sql = sql.replace(&format!(":{}", index + 1), parameter);
-    }
-    // Query 15 creates a view, queries it and drops it.
-    match sql.split(';').collect::<Vec<_>>()[..] {
-        [view, query, _, _] => {
-            let (name, body) = view.trim().trim_start_matches("create view").split_once(" as").unwrap();
-            format!("WITH {name} AS ({body}) {query}")
-        }
-        _ => sql,
-    }
-}
-
 #[tokio::test]
 #[ignore = "needs libduckdb"]
 async fn all_of_tpch_has_the_same_answers() {
@@ -252,7 +209,7 @@ async fn all_of_tpch_has_the_same_answers() {
     for client in [&engines.embedded, &engines.duckdb] {
         client.run("SET search_path = s").await;
     }
-    let queries: Vec<_> = (1..=22).map(tpch_query).collect();
+    let queries = tidegate_cli::tpch::queries(0.01);
     engines.assert_same(&queries.iter().map(String::as_str).collect::<Vec<_>>()).await;
     for sql in &queries {
         let lines = answer(&engines.embedded, sql).await;

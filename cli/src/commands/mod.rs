@@ -4,6 +4,7 @@ mod check;
 mod events;
 mod inspect;
 mod maintain;
+mod register;
 mod route;
 mod serve;
 mod tables;
@@ -39,6 +40,8 @@ enum Command {
     Tables(tables::Arguments),
     /// Show a table's profile, access pattern, findings and history
     Inspect(inspect::Arguments),
+    /// Add an existing table to a catalog by its metadata file
+    Register(register::Arguments),
     /// Show where a query would go, and why
     Route(route::Arguments),
     /// Maintain a table now, whatever its policy's mode
@@ -62,6 +65,7 @@ impl CommandLine {
             Command::Check(arguments) => check::run(arguments, config()?).await,
             Command::Tables(arguments) => tables::run(arguments, config()?).await,
             Command::Inspect(arguments) => inspect::run(arguments, config()?).await,
+            Command::Register(arguments) => register::run(arguments, config()?).await,
             Command::Route(arguments) => route::run(arguments, config()?).await,
             Command::Maintain(arguments) => maintain::run(arguments, config()?).await,
             Command::Events(arguments) => events::run(arguments, config()?).await,

@@ -1,10 +1,12 @@
-//! `*.metadata.json`: reading one, and deriving and writing the next.
+//! `*.metadata.json`: reading and writing one.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::sync::Arc;
 
-use iceberg::TableUpdate;
-use iceberg::spec::{FormatVersion, PartitionSpec, SortOrder, TableMetadata, TableMetadataBuilder, Type};
+use bytes::Bytes;
+use iceberg::spec::{FormatVersion, MAIN_BRANCH, SnapshotReference, TableMetadata, TableMetadataBuilder, Type};
+use serde::Deserialize;
 use serde_json::Value as Json;
 use tidegate_model::{Context, Error, ErrorKind, Host, Result};
 
@@ -13,27 +15,57 @@ use crate::storage::Storage;
 
 /// Parsed metadata takes about this many times the size of its JSON.
 pub(super) const MEMORY_PER_JSON_BYTE: usize = 3;
+/// The `last-partition-id` of a table that never had a partition field.
+pub(super) const NO_PARTITION_FIELD: i32 = 999;
+
+/// A metadata file as its writer left it, with whatever the `iceberg` crate's types cannot hold.
+#[derive(Debug)]
+pub struct MetadataFile {
+    pub location: String,
+    pub json: Json,
+}
+
+impl MetadataFile {
+    pub(super) fn new(bytes: &[u8], location: &str) -> Result<Self> {
+        let json: Json = serde_json::from_slice(bytes).map_err(|cause| damaged(location, cause))?;
+        if !json["format-version"].is_u64() || !json["location"].is_string() {
+            return Err(damaged(location, "it lacks a format-version or a location"));
+        }
+        Ok(Self { location: location.to_owned(), json })
+    }
+}
+
+fn damaged(location: &str, cause: impl std::fmt::Display) -> Error {
+    ErrorKind::Corrupt.error(format!("{location} is not valid Iceberg table metadata: {cause}"))
+}
+
+pub(super) async fn read_bytes(storage: &Storage, location: &str) -> Result<Bytes> {
+    let bytes = storage.read(location).await?;
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
+    }
+    let mut plain = Vec::new();
+    let unzipped = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain);
+    unzipped.context(ErrorKind::Corrupt, format_args!("{location} is damaged"))?;
+    Ok(plain.into())
+}
 
 pub(super) async fn read(storage: &Storage, location: &str) -> Result<LoadedTable> {
-    let mut bytes = storage.read(location).await?;
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut plain = Vec::new();
-        let unzipped = flate2::read::MultiGzDecoder::new(&bytes[..]).read_to_end(&mut plain);
-        unzipped.context(ErrorKind::Corrupt, format_args!("{location} is damaged"))?;
-        bytes = plain.into();
-    }
-    Ok(LoadedTable {
-        metadata: Arc::new(parse(&bytes, location)?),
+    let bytes = read_bytes(storage, location).await?;
+    Ok(loaded(storage, location, parse(&bytes, location)?, bytes.len()))
+}
+
+pub(super) fn loaded(storage: &Storage, location: &str, metadata: TableMetadata, json_size: usize) -> LoadedTable {
+    LoadedTable {
+        metadata: Arc::new(metadata),
         metadata_location: Some(location.to_owned()),
         storage: storage.clone(),
-        memory_size: bytes.len() * MEMORY_PER_JSON_BYTE,
-    })
+        memory_size: json_size * MEMORY_PER_JSON_BYTE,
+    }
 }
 
 pub(super) fn parse(bytes: &[u8], location: &str) -> Result<TableMetadata> {
-    let damaged = |cause: serde_json::Error| {
-        ErrorKind::Corrupt.error(format!("{location} is not valid Iceberg table metadata: {cause}"))
-    };
+    let damaged = |cause: serde_json::Error| damaged(location, cause);
     let metadata: TableMetadata =
         serde_json::from_slice(bytes).map_err(|cause| match serde_json::from_slice(bytes) {
             Ok(json) => unsupported_feature(&json).map_or_else(|| damaged(cause), Error::unsupported),
@@ -42,7 +74,26 @@ pub(super) fn parse(bytes: &[u8], location: &str) -> Result<TableMetadata> {
     if metadata.properties().contains_key("encryption.key-id") || metadata.encryption_keys_iter().len() > 0 {
         return Err(Error::unsupported("table encryption"));
     }
+    if metadata.format_version() == FormatVersion::V1 {
+        return with_refs(metadata, bytes, location);
+    }
     Ok(metadata)
+}
+
+/// The `iceberg` crate neither reads nor writes the branches and tags of a v1 table.
+fn with_refs(metadata: TableMetadata, bytes: &[u8], location: &str) -> Result<TableMetadata> {
+    #[derive(Deserialize)]
+    struct Refs {
+        refs: Option<BTreeMap<String, SnapshotReference>>,
+    }
+    let Refs { refs } = serde_json::from_slice(bytes).map_err(|cause| damaged(location, cause))?;
+    let mut others = refs.into_iter().flatten().filter(|(name, _)| name != MAIN_BRANCH).peekable();
+    if others.peek().is_none() {
+        return Ok(metadata);
+    }
+    let builder =
+        others.try_fold(metadata.into_builder(None), |builder, (name, target)| builder.set_ref(&name, target));
+    Ok(builder.and_then(TableMetadataBuilder::build).map_err(|cause| damaged(location, cause))?.metadata)
 }
 
 /// Names what the parser refused, since its own message does not.
@@ -70,9 +121,11 @@ fn unsupported_feature(metadata: &Json) -> Option<String> {
     }
 }
 
-/// The `iceberg` crate keeps these lists in hash maps, but other engines expect them in the order of their making.
+/// The metadata as other engines expect it, which is not quite as the `iceberg` crate writes it.
 pub fn to_json(metadata: &TableMetadata) -> Result<Json> {
-    let mut json = serde_json::to_value(metadata).context(ErrorKind::Internal, "cannot serialise table metadata")?;
+    const SUBJECT: &str = "cannot serialise table metadata";
+    let mut json = serde_json::to_value(metadata).context(ErrorKind::Internal, SUBJECT)?;
+    // The crate keeps these lists in hash maps, but they belong in the order of their making.
     let lists = [
         ("snapshots", "sequence-number"),
         ("schemas", "schema-id"),
@@ -84,67 +137,47 @@ pub fn to_json(metadata: &TableMetadata) -> Result<Json> {
             items.sort_by_cached_key(|item| (item[key].as_i64().unwrap_or(0), item["timestamp-ms"].as_i64()));
         }
     }
+    empty_struct_defaults(&mut json["schemas"]);
+    if metadata.format_version() == FormatVersion::V1 {
+        let upgraded = metadata.clone().into_builder(None).upgrade_format_version(FormatVersion::V2);
+        let upgraded = upgraded.and_then(TableMetadataBuilder::build).context(ErrorKind::Corrupt, SUBJECT)?;
+        json["refs"] = serde_json::to_value(upgraded.metadata).context(ErrorKind::Internal, SUBJECT)?["refs"].take();
+        // Where a file lacks it, the crate takes the highest spec id instead.
+        let field_ids = metadata.partition_specs_iter().flat_map(|spec| spec.fields()).map(|field| field.field_id);
+        json["last-partition-id"] =
+            field_ids.fold(metadata.last_partition_id().max(NO_PARTITION_FIELD), i32::max).into();
+    }
     Ok(json)
 }
 
-pub(super) fn apply(base: Option<&LoadedTable>, updates: &[TableUpdate]) -> Result<TableMetadata> {
-    let refusal = |error: iceberg::Error| {
-        // A commit to another branch can take the sequence number or row ids that these updates were made for.
-        let lost_race = ["sequence number", "first-row-id"].iter().any(|cause| error.message().contains(cause));
-        if lost_race { ErrorKind::Conflict } else { ErrorKind::InvalidParameter }.error(error.message())
-    };
-    let builder = match base {
-        Some(base) => TableMetadata::clone(&base.metadata).into_builder(base.metadata_location.clone()),
-        None => empty_table(updates)?,
-    };
-    let builder = updates.iter().try_fold(builder, |builder, update| update.clone().apply(builder));
-    Ok(builder.and_then(TableMetadataBuilder::build).map_err(refusal)?.metadata)
-}
-
-/// The start of a table that these updates create. The builder cannot begin without a schema, so it gets their first.
-fn empty_table(updates: &[TableUpdate]) -> Result<TableMetadataBuilder> {
-    let (mut schema, mut spec, mut order, mut location, mut version) = (None, None, None, None, FormatVersion::V2);
-    for update in updates.iter().rev().cloned() {
-        match update {
-            TableUpdate::AddSchema { schema: first } => schema = Some(first),
-            TableUpdate::AddSpec { spec: first } => spec = Some(first),
-            TableUpdate::AddSortOrder { sort_order } => order = Some(sort_order),
-            TableUpdate::SetLocation { location: first } => location = Some(first),
-            TableUpdate::UpgradeFormatVersion { format_version } => version = format_version,
-            _ => {}
-        }
+/// A struct's default of `{}` stands for its fields' own defaults. The crate writes a null for each field instead.
+fn empty_struct_defaults(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(empty_struct_defaults),
+        Json::Object(members) => members.iter_mut().for_each(|(key, member)| match (key.as_str(), member) {
+            ("initial-default" | "write-default", Json::Object(fields)) => fields.retain(|_, value| !value.is_null()),
+            (_, member) => empty_struct_defaults(member),
+        }),
+        _ => {}
     }
-    let (Some(schema), Some(location)) = (schema, location) else {
-        return Err(
-            ErrorKind::InvalidParameter.error("a commit that creates a table must give its schema and location")
-        );
-    };
-    let spec = spec.unwrap_or_else(|| PartitionSpec::unpartition_spec().into_unbound());
-    let order = order.unwrap_or_else(SortOrder::unsorted_order);
-    TableMetadataBuilder::new(schema, spec, order, location, version, Default::default())
-        .map_err(|error| ErrorKind::InvalidParameter.error(error.message()))
 }
 
 /// Writes the metadata under a name that no other writer can pick.
 pub(super) async fn write(
     storage: &Storage,
     metadata: TableMetadata,
+    json: Json,
     previous_location: Option<&str>,
     host: &Host,
-) -> Result<LoadedTable> {
+) -> Result<(LoadedTable, MetadataFile)> {
     let previous_name = previous_location.and_then(|location| location.rsplit('/').next());
     let previous_version =
         previous_name.and_then(|name| name.trim_start_matches('v').split(['-', '.']).next()?.parse().ok());
     let version = previous_version.map_or(0, |version: u64| version.saturating_add(1));
     let location =
         format!("{}/{version:05}-{}.metadata.json", crate::write::metadata_folder(&metadata), host.entropy.uuid());
-    let json = to_json(&metadata)?.to_string();
-    let memory_size = json.len() * MEMORY_PER_JSON_BYTE;
-    storage.write(&location, json.into()).await?;
-    Ok(LoadedTable {
-        metadata: Arc::new(metadata),
-        metadata_location: Some(location),
-        storage: storage.clone(),
-        memory_size,
-    })
+    let text = json.to_string();
+    let table = loaded(storage, &location, metadata, text.len());
+    storage.write(&location, text.into()).await?;
+    Ok((table, MetadataFile { location, json }))
 }

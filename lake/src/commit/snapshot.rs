@@ -115,7 +115,10 @@ impl Table {
         struct WithRefs {
             refs: Option<BTreeMap<String, SnapshotReference>>,
         }
-        let parsed = serde_json::to_vec(self.metadata()).and_then(|json| serde_json::from_slice::<WithRefs>(&json));
+        let parsed = match self.metadata().format_version() {
+            iceberg::spec::FormatVersion::V1 => serde_json::from_value(crate::catalog::to_json(self.metadata())?),
+            _ => serde_json::to_vec(self.metadata()).and_then(|json| serde_json::from_slice::<WithRefs>(&json)),
+        };
         let mut refs = parsed.context(ErrorKind::Internal, "cannot list refs")?.refs.unwrap_or_default();
         if let Some(id) = self.metadata().current_snapshot_id() {
             refs.entry(MAIN_BRANCH.into())

@@ -1,4 +1,6 @@
-//! TPC-H tables as Arrow batches, for the demo and the benchmarks.
+//! TPC-H tables as Arrow batches, and its queries, for the demo, the tests and the benchmarks.
+
+mod queries;
 
 use std::fmt::Display;
 use std::sync::{Arc, LazyLock};
@@ -14,6 +16,8 @@ use tpchgen::generators::{
     RegionGenerator, SupplierGenerator,
 };
 use tpchgen::text::TextPool;
+
+pub use queries::queries;
 
 pub const TABLES: [&str; 8] = ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"];
 

@@ -1,0 +1,46 @@
+//! A lake in a temporary folder, and queries planned on it as the router plans them.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+use tidegate_config::Config;
+use tidegate_model::{Context, ErrorKind, Host, Result};
+use tidegate_sql::{Command, Environment, Planner, QueryPlan, Tables, Target};
+
+pub const CATALOG: &str = "lake";
+pub const NAMESPACE: &str = "bench";
+
+pub struct Site(TempDir);
+
+impl Site {
+    pub fn new() -> Result<Self> {
+        tempfile::tempdir().map(Self).context(ErrorKind::Io, "cannot make a temporary folder")
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// The defaults, but for `settings`, which are dotted keys.
+    pub fn config(&self, settings: &str) -> Result<Config> {
+        let (path, folder) = (self.path().join("tidegate.toml"), self.path().display());
+        let text = format!(
+            r#"state.url = "sqlite://{folder}/state.db"
+catalogs.{CATALOG} = {{ type = "sql", uri = "sqlite://{folder}/catalog.db", warehouse = "file://{folder}/warehouse" }}
+{settings}"#
+        );
+        std::fs::write(&path, text).context(ErrorKind::Io, path.display())?;
+        Config::load(Some(&path))
+    }
+}
+
+/// From the text to the optimised plan and its files.
+pub async fn plan(planner: &Planner, tables: &dyn Tables, host: &Host, sql: &str) -> Result<QueryPlan> {
+    let statements = tidegate_sql::parse(sql)?;
+    let Some(Command::Query(query)) = statements.first().map(|statement| statement.command()) else {
+        return Err(ErrorKind::Internal.error(format!("not a query: {sql}")));
+    };
+    let environment =
+        Environment { tables, user: "bench", catalog: CATALOG, schema: Some(NAMESPACE), now: host.clock.now() };
+    planner.plan(query, Target::Client, &[], &environment).await
+}
