@@ -58,7 +58,9 @@ impl Scope<'_> {
     }
 
     pub(super) async fn load_namespace(&self, namespace: &Namespace) -> Answer {
-        let properties = self.properties(namespace).await?;
+        let mut properties = self.properties(namespace).await?;
+        // Trino chooses a new table's location itself, and cannot without this. Java's JdbcCatalog supplies it too.
+        properties.entry("location".to_owned()).or_insert_with(|| self.catalog.default_location(namespace));
         Ok(reply(json!({ "namespace": namespace.0, "properties": properties })))
     }
 

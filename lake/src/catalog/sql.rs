@@ -107,6 +107,11 @@ impl SqlCatalog {
         Ok(Self { name: name.to_owned(), url, warehouse, storage, host, database: OnceCell::new() })
     }
 
+    /// Where the tables of a namespace go unless it has the property `location`.
+    pub fn default_location(&self, namespace: &Namespace) -> String {
+        format!("{}/{}", self.warehouse, path_segment(&namespace.to_string()))
+    }
+
     fn failure(&self, cause: impl std::fmt::Display) -> Error {
         ErrorKind::Unavailable.error(format!("catalog {} at {}: {cause}", self.name, self.url))
     }
@@ -396,7 +401,7 @@ impl Catalog for SqlCatalog {
         }
         let uuid = self.host.entropy.uuid();
         creation.location.get_or_insert_with(|| {
-            let default_folder = format!("{}/{}", self.warehouse, path_segment(&name.namespace.to_string()));
+            let default_folder = self.default_location(&name.namespace);
             let folder = properties.get("location").unwrap_or(&default_folder).trim_end_matches('/');
             // The suffix keeps it apart from the files of a dropped table of the same name.
             format!("{folder}/{}-{:08x}", path_segment(&name.table), uuid.as_fields().0)
