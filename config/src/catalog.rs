@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::{Config, DatabaseUrl, Invalid, Secret, absolute_location, duration};
+use crate::{
+    Config, DatabaseUrl, Invalid, OAuth2Settings, Secret, SigV4Settings, StorageSettings, absolute_location, duration,
+};
 
 const EMBEDDED_CATALOG: &str = "lake";
 
@@ -30,6 +32,18 @@ pub struct CatalogSettings {
     /// Prefixes in the metadata, and where those files are now.
     #[serde(default)]
     pub mounts: BTreeMap<String, String>,
+    #[serde(default)]
+    pub storage: StorageSettings,
+    pub token: Option<Secret>,
+    pub oauth2: Option<OAuth2Settings>,
+    pub sigv4: Option<SigV4Settings>,
+    /// For one call to a REST catalog, with its retries.
+    #[serde(default, deserialize_with = "duration::optional")]
+    pub timeout: Option<Duration>,
+    /// Whether to ask a REST catalog for storage credentials. By default, unless `storage` has some.
+    pub vended_credentials: Option<bool>,
+    /// False for a REST catalog that cannot create a table and its first rows in one commit.
+    pub staged_create: Option<bool>,
     /// For a `sql` catalog: `uri`, parsed.
     #[serde(skip)]
     pub database: Option<DatabaseUrl>,
@@ -47,6 +61,13 @@ pub(crate) fn complete(config: &mut Config, folder: &Path, data: &Path) -> Resul
             warehouse: Some(data.join("warehouse").display().to_string()),
             max_staleness: one_second(),
             mounts: BTreeMap::new(),
+            storage: StorageSettings::default(),
+            token: None,
+            oauth2: None,
+            sigv4: None,
+            timeout: None,
+            vended_credentials: None,
+            staged_create: None,
             database: None,
         };
         config.catalogs.insert(EMBEDDED_CATALOG.into(), embedded);
@@ -71,8 +92,12 @@ impl CatalogSettings {
         for (prefix, target) in &mut self.mounts {
             *target = absolute_location(target, folder) + if prefix.ends_with('/') { "/" } else { "" };
         }
+        self.storage.complete(name, folder)?;
         match self.kind {
             CatalogKind::Sql => {
+                if let Some(key) = self.rest_keys().next() {
+                    return Err(invalid(key, "does not apply to a sql catalog"));
+                }
                 let uri = self.uri.expose().to_owned();
                 let mut database = DatabaseUrl::try_from(uri).map_err(|problem| invalid("uri", &problem))?;
                 database.make_absolute(folder);
@@ -82,7 +107,7 @@ impl CatalogSettings {
                 self.warehouse = Some(absolute_location(warehouse, folder));
                 Ok(())
             }
-            CatalogKind::Rest => Err(invalid("type", "REST catalogs are not supported yet")),
+            CatalogKind::Rest => self.validate_rest(name),
         }
     }
 }

@@ -6,9 +6,11 @@ mod duration;
 mod load;
 mod location;
 mod policy;
+mod rest;
 mod routing;
 mod secret;
 mod server;
+mod storage;
 #[cfg(test)]
 mod tests;
 
@@ -20,9 +22,11 @@ pub use catalog::{CatalogKind, CatalogSettings};
 pub use database::DatabaseUrl;
 pub use location::absolute_location;
 pub use policy::{Mode, Policy, PolicySettings};
+pub use rest::{OAuth2Settings, SigV4Settings};
 pub use routing::{Condition, EngineKind, EngineSettings, GroupSettings, Pattern, Protocol, Rule, Strategy};
 pub use secret::Secret;
 pub use server::{CacheSettings, Listen, MaintenanceSettings, StateSettings};
+pub use storage::{AzureSettings, GcsSettings, S3Settings, StorageSettings};
 
 /// The group that takes the queries that no rule matches.
 pub const DEFAULT_GROUP: &str = "default";

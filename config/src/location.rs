@@ -27,3 +27,11 @@ pub fn absolute_location(location: &str, folder: &Path) -> String {
         path => format!("file://{}", absolute_path(Path::new(path.unwrap_or(location)), folder).display()),
     }
 }
+
+/// A service's URL appears in errors, so it may hold no secret.
+pub(crate) fn check_service_url(text: &str) -> Result<(), &'static str> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("expected a URL that starts with http:// or https://")?;
+    let is_plain = url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none();
+    if is_plain { Ok(()) } else { Err("this URL cannot hold a user, a password or a query") }
+}

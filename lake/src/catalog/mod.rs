@@ -1,6 +1,8 @@
 //! Catalogs. The trait is our own, as the `iceberg` crate's accepts no commit that it did not build itself.
 
 mod metadata_file;
+mod metadata_update;
+mod rest;
 mod sql;
 
 use std::collections::HashMap;
@@ -10,12 +12,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use iceberg::spec::TableMetadata;
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
-use tidegate_config::CatalogSettings;
+use tidegate_config::{CatalogKind, CatalogSettings};
 use tidegate_model::{Error, ErrorKind, Host, Namespace, Result, TableName};
 
 use crate::storage::{Storage, Stores};
 
-pub use metadata_file::to_json;
+pub use metadata_file::{MetadataFile, to_json};
+pub use sql::SqlCatalog;
 
 pub type Properties = HashMap<String, String>;
 
@@ -30,6 +33,11 @@ pub struct LoadedTable {
 
 #[async_trait]
 pub trait Catalog: Debug + Send + Sync {
+    /// Some if this process writes the catalog's metadata files itself.
+    fn as_sql(&self) -> Option<&SqlCatalog> {
+        None
+    }
+
     /// All namespaces, at every depth.
     async fn namespaces(&self) -> Result<Vec<Namespace>>;
 
@@ -62,11 +70,27 @@ pub trait Catalog: Debug + Send + Sync {
 
     /// False if there was no such table.
     async fn drop_table(&self, name: &TableName) -> Result<bool>;
+
+    /// Adds an existing table, and writes no file. [`ErrorKind::Unsupported`] may mean a table that was added, but
+    /// that only other engines can read.
+    async fn register_table(&self, name: &TableName, metadata_location: &str) -> Result<LoadedTable>;
+
+    async fn rename_table(&self, from: &TableName, to: &TableName) -> Result<()>;
+
+    async fn update_namespace_properties(
+        &self,
+        namespace: &Namespace,
+        removals: Vec<String>,
+        updates: Properties,
+    ) -> Result<()>;
 }
 
 pub(crate) fn open(name: &str, settings: &CatalogSettings, stores: Stores, host: Host) -> Result<Arc<dyn Catalog>> {
-    let storage = Storage::new(stores, settings.mounts.clone());
-    Ok(Arc::new(sql::SqlCatalog::new(name, settings, storage, host)?))
+    let storage = Storage::of_catalog(stores, settings);
+    Ok(match settings.kind {
+        CatalogKind::Sql => Arc::new(SqlCatalog::new(name, settings, storage, host)?),
+        CatalogKind::Rest => Arc::new(rest::RestCatalog::new(name, settings, storage, host)),
+    })
 }
 
 fn no_such_namespace(namespace: &Namespace) -> Error {

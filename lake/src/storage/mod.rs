@@ -1,5 +1,10 @@
 //! Files by their Iceberg locations, on `object_store`.
 
+mod address;
+mod clients;
+mod credentials;
+mod lease;
+mod object;
 mod stores;
 mod upload;
 
@@ -7,10 +12,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
-use tidegate_model::{Error, ErrorKind, Result};
+use object_store::ObjectStoreExt;
+use tidegate_config::{CatalogSettings, StorageSettings};
+use tidegate_model::{ErrorKind, Result};
 
+use address::{Address, canonical};
+pub(crate) use clients::aws_credentials;
+pub(crate) use lease::{Grants, Lease, Vendor};
+use object::Action;
+pub(crate) use object::Object;
 pub use stores::Stores;
 pub use upload::Upload;
 
@@ -20,22 +30,23 @@ pub struct Storage {
     stores: Stores,
     /// Longest prefix first.
     mounts: Arc<[(String, String)]>,
-}
-
-/// A file in a store.
-#[derive(Debug, Clone)]
-pub(crate) struct Object {
-    store: Arc<dyn ObjectStore>,
-    path: Path,
-    /// After mounts.
-    location: String,
+    settings: Arc<StorageSettings>,
+    lease: Option<Arc<Lease>>,
 }
 
 impl Storage {
     pub fn new(stores: Stores, mounts: impl IntoIterator<Item = (String, String)>) -> Self {
         let mut mounts: Vec<_> = mounts.into_iter().map(|(prefix, target)| (canonical(&prefix), target)).collect();
         mounts.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
-        Self { stores, mounts: mounts.into() }
+        Self { stores, mounts: mounts.into(), settings: Arc::default(), lease: None }
+    }
+
+    pub fn of_catalog(stores: Stores, catalog: &CatalogSettings) -> Self {
+        Self { settings: Arc::new(catalog.storage.clone()), ..Self::new(stores, catalog.mounts.clone()) }
+    }
+
+    pub(crate) fn with_lease(&self, lease: Lease) -> Self {
+        Self { lease: Some(Arc::new(lease)), ..self.clone() }
     }
 
     /// Where the file really is, in one spelling.
@@ -60,14 +71,19 @@ impl Storage {
 
     pub(crate) fn object(&self, location: &str) -> Result<Object> {
         let location = self.resolve(location);
-        let (store, path) = self.stores.locate(&location)?;
-        Ok(Object { store, path, location })
+        Ok(Object { storage: self.clone(), address: Address::parse(&location)?, location })
     }
 
     pub async fn read(&self, location: &str) -> Result<Bytes> {
         let object = self.object(location)?;
-        let read = async { object.store.get(&object.path).await?.bytes().await };
-        read.await.map_err(|error| object.error("read", error))
+        let store = object.store().await?;
+        let read = async { store.get(&object.address.path).await?.bytes().await };
+        read.await.map_err(|error| object.error(Action::Read, error))
+    }
+
+    /// Nearby ranges are fetched in one request.
+    pub async fn read_ranges(&self, location: &str, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.object(location)?.read_ranges(ranges).await
     }
 
     /// Writes a whole file, durably.
@@ -84,9 +100,10 @@ impl Storage {
     /// A file that is already gone counts as deleted.
     pub async fn delete(&self, location: &str) -> Result<()> {
         let object = self.object(location)?;
-        match object.store.delete(&object.path).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
-            Err(error) => Err(object.error("delete", error)),
+        let deleted = object.store().await?.delete(&object.address.path).await;
+        match deleted.map_err(|error| object.error(Action::Delete, error)) {
+            Err(error) if error.kind == ErrorKind::MissingFile => Ok(()),
+            outcome => outcome,
         }
     }
 
@@ -98,51 +115,6 @@ impl Storage {
             }
         }
     }
-}
-
-impl Object {
-    /// Nearby ranges are fetched in one request.
-    pub(crate) async fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let parts = self.store.get_ranges(&self.path, ranges).await.map_err(|error| self.error("read", error))?;
-        if parts.iter().zip(ranges).any(|(part, range)| part.len() as u64 != range.end - range.start) {
-            return Err(ErrorKind::Corrupt.error(format!("{} is shorter than its metadata says", self.location)));
-        }
-        Ok(parts)
-    }
-
-    pub(crate) fn location(&self) -> &str {
-        &self.location
-    }
-
-    fn error(&self, action: &str, error: object_store::Error) -> Error {
-        use object_store::Error::*;
-        let location = &self.location;
-        match error {
-            NotFound { .. } if action == "read" => {
-                ErrorKind::MissingFile.error(format!("the file {location} is missing"))
-            }
-            PermissionDenied { .. } | Unauthenticated { .. } => {
-                ErrorKind::PermissionDenied.error(format!("no permission to {action} {location}: {error}"))
-            }
-            _ => ErrorKind::Io.error(format!("cannot {action} {location}: {error}")),
-        }
-    }
-}
-
-/// `s3`, `s3a` and `s3n` are one scheme, as are `file:/`, `file:///` and a bare path.
-fn canonical(location: &str) -> String {
-    if let Some(rest) = location.strip_prefix("s3a://").or_else(|| location.strip_prefix("s3n://")) {
-        return format!("s3://{rest}");
-    }
-    let path = location.strip_prefix("file://localhost").or_else(|| location.strip_prefix("file:")).unwrap_or(location);
-    if !path.starts_with('/') {
-        return location.to_owned();
-    }
-    let mut path = path.to_owned();
-    while path.contains("//") {
-        path = path.replace("//", "/");
-    }
-    format!("file://{path}")
 }
 
 #[cfg(test)]

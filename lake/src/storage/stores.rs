@@ -1,15 +1,34 @@
-//! Which store serves a location.
+//! Which client serves a location.
 
 use std::sync::Arc;
 
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
-use object_store::path::Path;
-use tidegate_model::{Context, Error, ErrorKind, Result};
+use tidegate_config::StorageSettings;
+use tidegate_model::Result;
+
+use super::Lease;
+use super::address::Bucket;
+use super::clients::{self, SharedConnections, Vending};
+use super::credentials::{self, word};
+
+const MAX_CLIENTS: u64 = 256;
 
 #[derive(Debug, Clone)]
 pub struct Stores {
-    local: Arc<dyn ObjectStore>,
+    pub(super) local: Arc<dyn ObjectStore>,
+    clients: Cache<ClientKey, Arc<dyn ObjectStore>>,
+    connections: SharedConnections,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct ClientKey {
+    bucket: Bucket,
+    settings: StorageSettings,
+    /// The lease's address, and a prefix in it. The client holds the lease, so no other can take that address.
+    vended: Option<(usize, String)>,
 }
 
 impl Default for Stores {
@@ -21,15 +40,45 @@ impl Default for Stores {
 impl Stores {
     /// Serves `file://` locations from `local`, such as a store that injects faults.
     pub fn with_local(local: Arc<dyn ObjectStore>) -> Self {
-        Self { local }
+        let clients = Cache::builder().max_capacity(MAX_CLIENTS).eviction_policy(EvictionPolicy::lru()).build();
+        Self { local, clients, connections: SharedConnections::default() }
     }
 
-    pub(super) fn locate(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
-        let Some(path) = location.strip_prefix("file://") else {
-            let error = Error::unsupported(format_args!("the storage of {location}"));
-            return Err(error.with_hint("If the files have moved, map their prefix in the catalog's `mounts`."));
-        };
-        // Iceberg's locations are not percent-encoded, so the path is taken as it is.
-        Ok((self.local.clone(), Path::parse(path).context(ErrorKind::Unsupported, location)?))
+    /// What the catalog says fills in what the config leaves out.
+    pub(super) async fn client(
+        &self,
+        bucket: &Bucket,
+        location: &str,
+        configured: &StorageSettings,
+        lease: Option<&Arc<Lease>>,
+    ) -> Result<Arc<dyn ObjectStore>> {
+        let mut key = ClientKey { bucket: bucket.clone(), settings: configured.clone(), vended: None };
+        let mut vending = None;
+        if let Some(lease) = lease {
+            let grants = lease.current().await?;
+            let (prefix, told) = grants.covering(location);
+            let StorageSettings { s3, gcs, azure } = &mut key.settings;
+            let uses_vended = match bucket {
+                Bucket::S3(_) => {
+                    s3.endpoint = s3.endpoint.take().or_else(|| word(told, "s3.endpoint"));
+                    s3.region = s3.region.take().or_else(|| word(told, "s3.region").or(word(told, "client.region")));
+                    s3.path_style = s3.path_style.or_else(|| told.get("s3.path-style-access")?.parse().ok());
+                    !s3.has_credentials() && credentials::s3(told).is_some()
+                }
+                Bucket::Gcs(_) => {
+                    let uses_vended = !gcs.has_credentials() && credentials::gcs(told).is_some();
+                    // A bearer token of our own must not go wherever a catalog says.
+                    gcs.endpoint = gcs.endpoint.take().or(word(told, "gcs.service.host").filter(|_| uses_vended));
+                    uses_vended
+                }
+                Bucket::Azure { host, .. } => !azure.has_credentials() && credentials::azure(told, host).is_some(),
+            };
+            if uses_vended {
+                key.vended = Some((Arc::as_ptr(lease).addr(), prefix.to_owned()));
+                vending = Some(Vending { lease, location, connections: self.connections.clone() });
+            }
+        }
+        let settings = key.settings.clone();
+        self.clients.try_get_with(key, || clients::build(bucket, &settings, vending)).map_err(Arc::unwrap_or_clone)
     }
 }
