@@ -93,11 +93,17 @@ pub struct CacheSettings {
     pub results: ByteSize,
     pub metadata: ByteSize,
     pub footers: ByteSize,
+    pub deletes: ByteSize,
 }
 
 impl Default for CacheSettings {
     fn default() -> Self {
-        Self { results: ByteSize::mib(256), metadata: ByteSize::mib(256), footers: ByteSize::mib(128) }
+        Self {
+            results: ByteSize::mib(256),
+            metadata: ByteSize::mib(256),
+            footers: ByteSize::mib(128),
+            deletes: ByteSize::mib(128),
+        }
     }
 }
 

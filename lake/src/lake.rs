@@ -14,8 +14,9 @@ use tidegate_model::{Error, ErrorKind, Host, Result, TableName, nearest_spelling
 use crate::Table;
 use crate::catalog::{self, Catalog, LoadedTable};
 use crate::manifest::ManifestCache;
-use crate::scan::FooterCache;
+use crate::scan::{DeleteCache, FooterCache};
 use crate::storage::Stores;
+use crate::table::Caches;
 
 #[derive(Debug)]
 pub struct Lake {
@@ -25,8 +26,7 @@ pub struct Lake {
     /// Counts our own commits, by a hash of the table's name, so that a session always reads its own writes.
     commits: [AtomicU64; 256],
     hasher: RandomState,
-    manifests: ManifestCache,
-    footers: FooterCache,
+    caches: Caches,
     pub(crate) host: Host,
 }
 
@@ -66,8 +66,11 @@ impl Lake {
                 .build(),
             commits: std::array::from_fn(|_| AtomicU64::new(0)),
             hasher: RandomState::new(),
-            manifests: ManifestCache::new(config.cache.metadata.0 - for_tables),
-            footers: FooterCache::new(config.cache.footers.0),
+            caches: Caches {
+                manifests: ManifestCache::new(config.cache.metadata.0 - for_tables),
+                footers: FooterCache::new(config.cache.footers.0),
+                deletes: DeleteCache::new(config.cache.deletes.0),
+            },
             host,
         })
     }
@@ -165,8 +168,8 @@ impl Lake {
         Ok(Some(table))
     }
 
-    fn table(&self, name: &TableName, loaded: LoadedTable) -> Arc<Table> {
-        Arc::new(Table { name: name.clone(), loaded, manifests: self.manifests.clone(), footers: self.footers.clone() })
+    pub(crate) fn table(&self, name: &TableName, loaded: LoadedTable) -> Arc<Table> {
+        Arc::new(Table { name: name.clone(), loaded, caches: self.caches.clone() })
     }
 
     fn commit_count(&self, name: &TableName) -> &AtomicU64 {
@@ -210,6 +213,6 @@ impl Lake {
     /// The bytes that cached table metadata and manifests take.
     pub async fn metadata_cache_size(&self) -> u64 {
         self.tables.run_pending_tasks();
-        self.tables.weighted_size() + self.manifests.size().await
+        self.tables.weighted_size() + self.caches.manifests.size().await
     }
 }

@@ -8,9 +8,9 @@ use tidegate_config::Policy;
 use tidegate_model::{ByteSize, Error, ErrorKind, Result, TableName};
 use uuid::Uuid;
 
-use crate::catalog::LoadedTable;
+use crate::catalog::{LoadedTable, with_defaults};
 use crate::manifest::{FileEntry, ManifestCache};
-use crate::scan::FooterCache;
+use crate::scan::{DeleteCache, FooterCache};
 use crate::storage::Storage;
 
 const DEFAULT_FILE_SIZE: ByteSize = ByteSize::mib(256);
@@ -19,8 +19,15 @@ const DEFAULT_FILE_SIZE: ByteSize = ByteSize::mib(256);
 pub struct Table {
     pub name: TableName,
     pub loaded: LoadedTable,
-    pub(crate) manifests: ManifestCache,
-    pub(crate) footers: FooterCache,
+    pub(crate) caches: Caches,
+}
+
+/// Shared by all tables.
+#[derive(Debug, Clone)]
+pub(crate) struct Caches {
+    pub manifests: ManifestCache,
+    pub footers: FooterCache,
+    pub deletes: DeleteCache,
 }
 
 /// One snapshot of a table, and the schema to read it with.
@@ -49,8 +56,16 @@ impl Table {
         TableVersion {
             table: self.clone(),
             snapshot: self.metadata().current_snapshot().cloned(),
-            schema: self.metadata().current_schema().clone(),
+            schema: with_defaults(self.metadata(), self.metadata().current_schema()),
         }
+    }
+
+    /// The current snapshot, then its parent, and so on as far as they are kept.
+    pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRef> {
+        let metadata = self.metadata();
+        let parent = |snapshot: &&SnapshotRef| metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
+        // Damaged metadata may hold a cycle.
+        std::iter::successors(metadata.current_snapshot(), parent).take(metadata.snapshots().len())
     }
 
     pub fn property<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
@@ -84,12 +99,12 @@ impl Table {
     }
 
     pub async fn manifest_list(&self, snapshot: &SnapshotRef) -> Result<Arc<[ManifestFile]>> {
-        self.manifests.list(self, snapshot).await
+        self.caches.manifests.list(self, snapshot).await
     }
 
     /// The manifest's live entries.
     pub async fn manifest(&self, manifest: &ManifestFile) -> Result<Arc<[Arc<FileEntry>]>> {
-        self.manifests.entries(self, manifest).await
+        self.caches.manifests.entries(self, manifest).await
     }
 
     /// Names this table in an error, once.
@@ -105,6 +120,12 @@ impl TableVersion {
             Some(snapshot) => self.table.manifest_list(snapshot).await,
             None => Ok(Arc::new([])),
         }
+    }
+
+    /// Whether the column is a date here, and has been promoted since: statistics are read in its latest unit.
+    pub(crate) fn has_outdated_unit(&self, field_id: i32) -> bool {
+        let own = self.schema.field_by_id(field_id).and_then(|field| field.field_type.as_primitive_type());
+        own == Some(&PrimitiveType::Date) && self.table.primitive_type(field_id) != own
     }
 
     pub fn snapshot_id(&self) -> Option<i64> {

@@ -1,26 +1,42 @@
 //! The one place where a name in a statement becomes a table.
 
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
+use datafusion::catalog::MemTable;
+use tidegate_lake::Table;
 use tidegate_model::{Error, ErrorKind, Namespace, Result, TableName};
-use tidegate_sql::{Source, TableReference, Tables};
+use tidegate_sql::{Source, TableReference, Tables, to_error};
 
 use crate::pipeline::Request;
 use crate::views;
 
 #[async_trait]
 impl Tables for Request {
-    async fn resolve(&self, table: &TableReference) -> Result<Source> {
-        let candidates = self.candidates(&table.name);
-        for name in &candidates {
-            if name.namespace.0 == [views::SCHEMA] {
-                return views::read(&self.router, &name.table).await.map(Source::View);
+    async fn resolve(&self, reference: &TableReference) -> Result<Source> {
+        let version =
+            |table: Arc<Table>| reference.as_of.as_ref().map_or(Ok(table.current()), |as_of| table.as_of(as_of));
+        for name in &self.candidates(&reference.name) {
+            if name.namespace.0 == [views::SCHEMA] && reference.as_of.is_none() {
+                return views::read(&self.router, &name.table).await.and_then(view);
             }
             if let Some(table) = self.router.lake.find_table(name).await? {
-                return Ok(Source::Iceberg(table.current()));
+                return version(table).map(Source::Iceberg);
+            }
+            if let Some((base, part)) = name.table.rsplit_once('$').filter(|(base, _)| !base.is_empty())
+                && let Some(table) =
+                    self.router.lake.find_table(&TableName { table: base.to_owned(), ..name.clone() }).await?
+            {
+                return version(table)?.metadata_table(part).await.and_then(view);
             }
         }
-        Err(self.no_such_table(&table.name).await)
+        Err(self.no_such_table(&reference.name).await)
     }
+}
+
+fn view(rows: RecordBatch) -> Result<Source> {
+    Ok(Source::View(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]]).map_err(to_error)?)))
 }
 
 impl Request {

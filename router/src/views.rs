@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
 use chrono::{DateTime, Utc};
-use datafusion::catalog::{MemTable, TableProvider};
 use tidegate_lake::types::UTC;
 use tidegate_model::{Context, ErrorKind, Result, TableName};
 
@@ -16,11 +15,11 @@ const MAX_ROWS: u32 = 100_000;
 
 type Columns = Vec<(&'static str, ArrayRef)>;
 
-pub(crate) async fn read(router: &Router, view: &str) -> Result<Arc<dyn TableProvider>> {
+pub(crate) async fn read(router: &Router, view: &str) -> Result<RecordBatch> {
     let columns = match view {
         "queries" => queries(router).await?,
         "engines" => engines(router).await,
-        "tables" => tables(router).await?,
+        "tables" => tables(router).await,
         "events" => events(router).await?,
         _ => {
             let error = ErrorKind::UndefinedTable.error(format!("relation \"{SCHEMA}.{view}\" does not exist"));
@@ -29,8 +28,7 @@ pub(crate) async fn read(router: &Router, view: &str) -> Result<Arc<dyn TablePro
     };
     let batch =
         RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, column)| (name, column, true)));
-    let batch = batch.context(ErrorKind::Internal, view)?;
-    Ok(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]]).context(ErrorKind::Internal, view)?))
+    batch.context(ErrorKind::Internal, view)
 }
 
 fn text<T, V: Into<Option<String>>>(rows: &[T], value: impl Fn(&T) -> V) -> ArrayRef {
@@ -84,27 +82,35 @@ async fn engines(router: &Router) -> Columns {
     ]
 }
 
-async fn tables(router: &Router) -> Result<Columns> {
+async fn tables(router: &Router) -> Columns {
     let assess = async |name: &TableName| {
         let table = router.lake.fresh_table(name).await?;
         let (version, target) = (table.current(), table.target_file_size(&router.config.policy.for_table(name)));
         Ok::<_, tidegate_model::Error>((version.profile(target).await?, router.health.assess(&version, target).await?))
     };
     let mut rows = Vec::new();
-    for catalog in router.config.catalogs.keys() {
-        for name in router.lake.list_tables(catalog).await? {
-            rows.push((name.to_string(), assess(&name).await));
+    let catalogs = router.config.catalogs.keys();
+    let lists: Vec<_> = catalogs.clone().map(|catalog| router.lake.list_tables(catalog)).collect();
+    for (catalog, listed) in catalogs.zip(futures::future::join_all(lists).await) {
+        match listed {
+            Ok(names) => {
+                for name in names {
+                    rows.push((name.to_string(), assess(&name).await));
+                }
+            }
+            // A catalog that cannot be listed is one row, under its own name.
+            Err(error) => rows.push((catalog.clone(), Err(error))),
         }
     }
     let rows = &rows;
-    Ok(vec![
+    vec![
         ("name", text(rows, |(name, _)| name.clone())),
         ("health", text(rows, |(_, table)| table.as_ref().ok().map(|(_, assessment)| assessment.health.to_string()))),
         ("files", count(rows, |(_, table)| table.as_ref().ok().map(|(profile, _)| profile.data_files))),
         ("bytes", count(rows, |(_, table)| table.as_ref().ok().map(|(profile, _)| profile.bytes))),
         ("rows", count(rows, |(_, table)| table.as_ref().ok().map(|(profile, _)| profile.rows))),
         ("error", text(rows, |(_, table)| table.as_ref().err().map(|error| error.message.clone()))),
-    ])
+    ]
 }
 
 async fn events(router: &Router) -> Result<Columns> {

@@ -12,6 +12,7 @@ mod planner;
 mod session_state;
 mod statement;
 pub mod text;
+mod time_travel;
 
 pub use bind::{Source, TableReference, Tables};
 pub use create_table::NewTable;

@@ -71,7 +71,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn is_word(token: Option<&TokenWithSpan>, expected: &str) -> bool {
+pub(crate) fn is_word(token: Option<&TokenWithSpan>, expected: &str) -> bool {
     matches!(token.map(|token| &token.token), Some(Token::Word(word)) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(expected))
 }
 
@@ -79,7 +79,7 @@ fn command(tokens: &[TokenWithSpan]) -> Result<Command> {
     let explains_route = is_word(tokens.first(), "explain") && is_word(tokens.get(1), "route");
     let tokens = if explains_route { &tokens[2..] } else { tokens };
     let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING);
-    let mut parser = parser.with_tokens_with_locations(tokens.to_vec());
+    let mut parser = parser.with_tokens_with_locations(crate::time_travel::encode(tokens).map_err(syntax_error)?);
     let statement = parser.parse_statement().map_err(syntax_error)?;
     if parser.peek_token_ref().token != Token::EOF {
         return parser.expected_ref("end of statement", parser.peek_token_ref()).map_err(syntax_error);

@@ -64,6 +64,7 @@ async fn what_is_unsupported_is_refused_by_name() {
         ("create table u (a int primary key)", "PRIMARY KEY"),
         ("create table u (a jsonb)", "jsonb"),
         ("create temporary table u (a int)", "TEMPORARY"),
+        ("create table u with (partitioning = 'k') as select '00000000000000000000000000000001'::uuid as k", "uuid"),
         ("begin isolation level serializable", "SERIALIZABLE"),
         ("set timezone = 'Asia/Tokyo'", "TimeZone"),
     ];

@@ -32,7 +32,7 @@ const PARAMETERS: [&str; 22] = [
 pub fn queries(scale: f64) -> Vec<String> {
     let text = |(number, standard)| {
         let parameters = match number {
-            17 if scale < 1.0 => "Brand#23,MED CASE",
+            17 if scale < 1.0 => "Brand#13,JUMBO PKG",
             18 if scale < 1.0 => "250",
             _ => standard,
         };

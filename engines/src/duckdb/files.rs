@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use iceberg::spec::{NestedField, PrimitiveType, Transform};
 use parquet::basic::{ConvertedType, LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::schema::types::Type;
-use tidegate_lake::scan::{FileTask, ReadSchema};
+use tidegate_lake::scan::{FileTask, ReadSchema, is_lineage};
 use tidegate_model::Error;
 
 use crate::Declined;
@@ -40,6 +40,7 @@ async fn check_file(read: &TableRead, schema: &Arc<ReadSchema>, file: &FileTask)
             partition_fields.iter().any(|field| field.source_id == column.id && field.transform == Transform::Identity)
         };
         match stored.iter().find(|node| node.get_basic_info().has_id() && node.get_basic_info().id() == column.id) {
+            _ if is_lineage(column.id) => return decline("the query asks for row lineage"),
             Some(node) if !reads_alike(node, column) => {
                 return decline(&format!("a file stores column {} in another type", column.name));
             }

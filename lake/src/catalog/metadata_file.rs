@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 use tidegate_model::{Context, Error, ErrorKind, Host, Result};
 
-use super::LoadedTable;
+use super::{LoadedTable, early_defaults};
 use crate::storage::Storage;
 
 /// Parsed metadata takes about this many times the size of its JSON.
@@ -66,11 +66,13 @@ pub(super) fn loaded(storage: &Storage, location: &str, metadata: TableMetadata,
 
 pub(super) fn parse(bytes: &[u8], location: &str) -> Result<TableMetadata> {
     let damaged = |cause: serde_json::Error| damaged(location, cause);
-    let metadata: TableMetadata =
-        serde_json::from_slice(bytes).map_err(|cause| match serde_json::from_slice(bytes) {
-            Ok(json) => unsupported_feature(&json).map_or_else(|| damaged(cause), Error::unsupported),
-            Err(cause) => damaged(cause),
-        })?;
+    let metadata: TableMetadata = serde_json::from_slice(bytes).or_else(|cause| {
+        let json: Json = serde_json::from_slice(bytes).map_err(damaged)?;
+        if let Some(feature) = unsupported_feature(&json) {
+            return Err(Error::unsupported(feature));
+        }
+        early_defaults::set_aside(json).map_or(Err(cause), serde_json::from_value).map_err(damaged)
+    })?;
     if metadata.properties().contains_key("encryption.key-id") || metadata.encryption_keys_iter().len() > 0 {
         return Err(Error::unsupported("table encryption"));
     }
@@ -137,6 +139,7 @@ pub fn to_json(metadata: &TableMetadata) -> Result<Json> {
             items.sort_by_cached_key(|item| (item[key].as_i64().unwrap_or(0), item["timestamp-ms"].as_i64()));
         }
     }
+    early_defaults::put_back(&mut json);
     empty_struct_defaults(&mut json["schemas"]);
     if metadata.format_version() == FormatVersion::V1 {
         let upgraded = metadata.clone().into_builder(None).upgrade_format_version(FormatVersion::V2);

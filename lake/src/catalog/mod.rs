@@ -1,5 +1,6 @@
 //! Catalogs. The trait is our own, as the `iceberg` crate's accepts no commit that it did not build itself.
 
+mod early_defaults;
 mod metadata_file;
 mod metadata_update;
 mod rest;
@@ -17,6 +18,7 @@ use tidegate_model::{Error, ErrorKind, Host, Namespace, Result, TableName};
 
 use crate::storage::{Storage, Stores};
 
+pub(crate) use early_defaults::with_defaults;
 pub use metadata_file::{MetadataFile, to_json};
 pub use sql::SqlCatalog;
 

@@ -81,12 +81,7 @@ impl Rewrite {
 
     /// Returns the starting snapshot's sequence number.
     fn check_ancestry(&self, head: &Table) -> Result<i64> {
-        let metadata = head.metadata();
-        let ancestry = std::iter::successors(metadata.current_snapshot(), |snapshot| {
-            metadata.snapshot_by_id(snapshot.parent_snapshot_id()?)
-        });
-        let mut ancestry = ancestry.take(metadata.snapshots().len());
-        let start = ancestry.find(|snapshot| Some(snapshot.snapshot_id()) == self.start.snapshot_id());
+        let start = head.ancestry().find(|snapshot| Some(snapshot.snapshot_id()) == self.start.snapshot_id());
         let start =
             start.ok_or_else(|| overtaken("the table no longer descends from the snapshot that it started from"))?;
         Ok(start.sequence_number())

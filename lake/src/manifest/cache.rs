@@ -58,8 +58,15 @@ impl ManifestCache {
 
     pub async fn list(&self, table: &Table, snapshot: &SnapshotRef) -> Result<Arc<[ManifestFile]>> {
         let key = Key { table: table.uuid(), location: snapshot.manifest_list().to_owned(), first_row_id: None };
-        let load =
-            decode(table, snapshot.manifest_list(), |file| read::list(file).map(|list| Decoded::List(list.into())));
+        let files =
+            snapshot.summary().additional_properties.get("total-data-files").and_then(|count| count.parse().ok());
+        let load = decode(table, snapshot.manifest_list(), move |file| match (read::list(file)?, files) {
+            // A file cut off after its header is still valid Avro.
+            (list, Some(files @ 1u64..)) if list.is_empty() => {
+                Err(format!("it is empty, but its snapshot has {files} files").into())
+            }
+            (list, _) => Ok(Decoded::List(list.into())),
+        });
         match self.0.try_get_with(key, load).await.map_err(Arc::unwrap_or_clone)? {
             Decoded::List(manifests) => Ok(manifests),
             Decoded::Entries(_) => Err(ErrorKind::Corrupt.error("a manifest is used as a manifest list")),

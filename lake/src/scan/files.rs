@@ -20,6 +20,10 @@ pub struct FileTask {
 }
 
 impl FileTask {
+    pub(super) fn without_deletes(data: Arc<FileEntry>) -> Self {
+        Self { data, position_deletes: Vec::new(), equality_deletes: Vec::new() }
+    }
+
     pub fn deletes(&self) -> impl Iterator<Item = &Arc<FileEntry>> {
         self.position_deletes.iter().chain(&self.equality_deletes)
     }
@@ -53,7 +57,11 @@ impl TableVersion {
     /// Every file that may hold a row for which `predicate` is true.
     pub async fn plan_files(&self, predicate: &Predicate) -> Result<FileSet> {
         let plan = async {
-            let pruner = Pruner::new(&self.table, predicate);
+            let predicate = predicate.map_fields(&|id, test| match self.has_outdated_unit(id) {
+                true => Predicate::Unknown,
+                false => Predicate::Field(id, test.clone()),
+            });
+            let pruner = Pruner::new(&self.table, &predicate);
             let list = self.manifest_list().await?;
             let deletes = DeleteIndex::new(&self.table, pruner.live_files(&list, ManifestContentType::Deletes).await?);
             let task = |data: Arc<FileEntry>| {

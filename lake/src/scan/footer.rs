@@ -16,6 +16,7 @@ use parquet::file::metadata::{
     FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataBuilder, ParquetMetaDataReader,
 };
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor};
 use tidegate_model::{Error, ErrorKind, Result};
 
@@ -68,7 +69,7 @@ impl ParquetFile {
     pub async fn footer(&self) -> Result<Footer> {
         let key = (self.object.location().to_owned(), self.schema.fingerprint);
         let load = self.clone().load_footer().boxed();
-        let footer = self.schema.table.footers.0.try_get_with(key, load).await;
+        let footer = self.schema.table.caches.footers.0.try_get_with(key, load).await;
         footer.map_err(|error| self.schema.table.blame(Arc::unwrap_or_clone(error)))
     }
 
@@ -101,7 +102,11 @@ impl ParquetFile {
         let file = FileMetaData::new(file.version(), file.num_rows(), created_by, None, schema.clone(), orders);
         let mut parts = metadata.into_builder();
         let (mut row_groups, mut page_statistics) = (parts.take_row_groups(), parts.take_column_index());
-        for (index, _) in schema.columns().iter().enumerate().filter(|(_, leaf)| self.statistics_mislead(leaf)) {
+        for (index, leaf) in schema.columns().iter().enumerate() {
+            let mut statistics = row_groups.iter().filter_map(|group| group.columns().get(index)?.statistics());
+            if !self.statistics_mislead(leaf) && !statistics.any(is_from_old_writer) {
+                continue;
+            }
             for chunk in row_groups.iter_mut().filter_map(|group| group.columns_mut().get_mut(index)) {
                 *chunk = chunk.clone().into_builder().clear_statistics().set_bloom_filter_offset(None).build()?;
             }
@@ -127,6 +132,13 @@ impl ParquetFile {
     fn external(&self, error: Error) -> ParquetError {
         ParquetError::External(Box::new(self.schema.table.blame(error)))
     }
+}
+
+/// Old writers ordered bytes as signed, and some left out the count of nulls, which DataFusion then takes for zero.
+fn is_from_old_writer(statistics: &Statistics) -> bool {
+    let orders_bytes = matches!(statistics, Statistics::ByteArray(_) | Statistics::FixedLenByteArray(_));
+    (orders_bytes && statistics.is_min_max_deprecated() && statistics.min_bytes_opt().is_some())
+        || statistics.null_count_opt().is_none()
 }
 
 impl AsyncFileReader for ParquetFile {

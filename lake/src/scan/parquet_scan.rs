@@ -49,6 +49,10 @@ impl ParquetScan {
         Ok(DataSourceExec::from_data_source(config.build()))
     }
 
+    pub fn reads_lineage(&self) -> bool {
+        self.projection.iter().any(|index| super::is_lineage(self.schema.schema.as_struct().fields()[*index].id))
+    }
+
     pub fn source(&self, options: &ConfigOptions) -> ParquetSource {
         let mut parquet = TableParquetOptions { global: options.execution.parquet.clone(), ..Default::default() };
         // As nanoseconds, INT96 timestamps would wrap around outside the years 1677 to 2262.

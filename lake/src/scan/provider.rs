@@ -5,16 +5,19 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::ScalarValue;
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result as DataFusionResult;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::union::UnionExec;
 use parking_lot::Mutex;
-use tidegate_model::{Context, Error, ErrorKind, Predicate, Result};
+use tidegate_model::{Context, ErrorKind, Predicate, Result};
 
 use super::conform::repeat;
+use super::live_rows::LiveRows;
 use super::parquet_scan::ParquetScan;
-use super::{FileSet, ReadSchema, to_datafusion, to_predicate};
+use super::{FileSet, ReadSchema, equality, to_datafusion, to_predicate};
 use crate::TableVersion;
 
 /// Lives for one statement.
@@ -39,11 +42,21 @@ impl IcebergTable {
             return Ok(files.clone());
         }
         let files = Arc::new(self.version.plan_files(&predicate).await?);
-        if files.size.delete_files > 0 {
-            return Err(self.version.table.blame(Error::unsupported("reading delete files")));
-        }
         self.planned.lock().push((predicate, files.clone()));
         Ok(files)
+    }
+
+    /// The filters in physical form, for scans that take none from the plan above them.
+    fn pruning_predicate(
+        &self,
+        filters: &[Expr],
+        session: &dyn Session,
+    ) -> DataFusionResult<Option<Arc<dyn PhysicalExpr>>> {
+        let columns = DFSchema::try_from(self.columns.clone())?;
+        // One that needs a subquery's result cannot be built here, and is only left out of the pruning.
+        Ok(conjunction_opt(
+            filters.iter().filter_map(|filter| session.create_physical_expr(filter.clone(), &columns).ok()),
+        ))
     }
 
     /// What a new row holds in a column that its INSERT leaves out.
@@ -82,6 +95,32 @@ impl TableProvider for IcebergTable {
             columns: self.columns.clone(),
             projection: projection.cloned().unwrap_or_else(|| (0..self.columns.fields().len()).collect()),
         };
-        scan.plan(&files.tasks, limit, session.config_options())
+        let (options, reads_lineage) = (session.config_options(), scan.reads_lineage());
+        if files.size.delete_files == 0 && !reads_lineage {
+            return scan.plan(&files.tasks, limit, options);
+        }
+        let (keyed, rest): (Vec<_>, Vec<_>) =
+            files.tasks.iter().cloned().partition(|task| !task.equality_deletes.is_empty());
+        let (positional, plain): (Vec<_>, Vec<_>) =
+            rest.into_iter().partition(|task| reads_lineage || !task.position_deletes.is_empty());
+        let predicate = self.pruning_predicate(filters, session)?;
+        let mut parts = Vec::new();
+        if !keyed.is_empty() {
+            parts.push(equality::plan(&scan, keyed, predicate.clone(), session).await?);
+        }
+        if !positional.is_empty() {
+            let statistics = scan
+                .schema
+                .scan_statistics(&positional, &scan.columns, &scan.projection)
+                .project(Some(&scan.projection));
+            let (output, finish) =
+                (Arc::new(scan.columns.project(&scan.projection)?), Box::new(|_: &_, batch| Ok(batch)));
+            let rows = LiveRows { scan: scan.clone(), tasks: positional, predicate, finish, output, statistics };
+            parts.push(rows.into_plan(options.execution.target_partitions));
+        }
+        if !plain.is_empty() || parts.is_empty() {
+            parts.push(scan.plan(&plain, limit, options)?);
+        }
+        UnionExec::try_new(parts)
     }
 }

@@ -10,13 +10,13 @@ use iceberg::spec::Transform;
 use tidegate_model::{ErrorKind, Result, Value};
 
 use super::{FileTask, ReadSchema};
-use crate::manifest::FileEntry;
+use crate::manifest::{Content, FileEntry};
 use crate::values;
 
 impl ReadSchema {
     /// The value that the file's partition gives the whole column, which the file itself may then lack.
     pub fn partition_constant<'a>(&self, file: &'a FileEntry, field_id: i32) -> Option<&'a Option<Value<'static>>> {
-        let fields = self.table.spec(file.partition.spec_id).ok()?.fields();
+        let fields = self.table.spec(file.partition.spec_id).ok().filter(|_| file.content == Content::Data)?.fields();
         let position =
             fields.iter().position(|field| field.source_id == field_id && field.transform == Transform::Identity)?;
         file.partition.values.get(position)
@@ -67,7 +67,8 @@ impl ReadSchema {
 
     /// Floats are left out for their NaNs, and text for its truncation.
     fn numeric_bounds<'a>(&self, file: &'a FileEntry, field_id: i32) -> Option<[Value<'a>; 2]> {
-        let range = self.table.column_range(file, field_id);
+        let range =
+            file.metrics.column(field_id).range(self.schema.field_by_id(field_id)?.field_type.as_primitive_type()?);
         Some([range.lower?, range.upper?]).filter(|[lower, upper]| matches!(lower, Value::Int(_)) && lower <= upper)
     }
 

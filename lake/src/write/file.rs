@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use iceberg::spec::{PrimitiveType, Transform};
 use parquet::file::writer::SerializedFileWriter;
-use tidegate_model::{Context, ErrorKind, Result};
+use tidegate_model::{Context, Error, ErrorKind, Result};
 
 use super::format::encoding;
 use super::metrics::NanCounts;
@@ -26,6 +27,15 @@ impl FileFormat {
     pub fn create_file(self: &Arc<Self>, partition: &Partition, name: &str) -> Result<DataFileWriter> {
         let mut location = super::folder(self.table.metadata(), "write.data.path", "data");
         for (field, value) in self.table.spec(partition.spec_id)?.fields().iter().zip(&partition.values) {
+            // The manifest encoder would write the value as text, which other engines cannot read.
+            if field.transform == Transform::Identity
+                && self.table.primitive_type(field.source_id) == Some(&PrimitiveType::Uuid)
+            {
+                return Err(Error::unsupported(format_args!(
+                    "writing to a partition by the identity of a uuid ({})",
+                    field.name
+                )));
+            }
             let text = self.table.partition_text(field, value.as_ref());
             location += &format!("/{}={}", path_segment(&field.name), path_segment(&text));
         }

@@ -49,7 +49,7 @@ impl Request {
         let mut route = Route::new(group, rule, plan.scanned(), tables);
         let engines = &self.router.engines;
         let only = match self.settings.engine() {
-            _ if reads_view(plan) => Some((&engines.embedded_member, "only it reads tidegate's own views")),
+            _ if reads_view(plan) => Some((&engines.embedded_member, "only it reads views and metadata tables")),
             Some(name) => engines.by_name.get(name).map(|member| (member, "the session set tidegate.engine")),
             None => None,
         };

@@ -1,6 +1,5 @@
 //! What DataFusion's SQL planner may look up.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef};
@@ -17,20 +16,17 @@ use tidegate_lake::scan::{IcebergTable, to_datafusion};
 use tidegate_model::ErrorKind;
 
 use super::hooks::Hooks;
+use super::sources::Sources;
 use crate::{Source, evaluate_constant};
 
 pub(super) struct Context<'a> {
     state: &'a SessionState,
-    sources: HashMap<TableReference, tidegate_model::Result<Source>>,
+    sources: Sources,
     planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(
-        state: &'a SessionState,
-        sources: HashMap<TableReference, tidegate_model::Result<Source>>,
-        constants: Vec<Expr>,
-    ) -> Self {
+    pub fn new(state: &'a SessionState, sources: Sources, constants: Vec<Expr>) -> Self {
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(Hooks { constants })];
         planners.extend(state.expr_planners().iter().cloned());
         Self { state, sources, planners }

@@ -13,10 +13,10 @@ mod operators;
 mod output;
 mod parameters;
 mod rewrite;
+mod sources;
 pub(crate) mod types;
 mod unify;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -25,7 +25,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
-use tidegate_lake::TableVersion;
+use tidegate_lake::{AsOf, TableVersion};
 use tidegate_model::Result;
 
 pub(crate) use comparison_keys::use_comparison_keys;
@@ -39,6 +39,7 @@ use crate::{Environment, Query, Target, to_error};
 #[derive(Debug, Clone, PartialEq)]
 pub struct TableReference {
     pub name: Vec<String>,
+    pub as_of: Option<AsOf>,
 }
 
 #[derive(Debug, Clone)]
@@ -62,11 +63,7 @@ pub(crate) async fn bind(
 ) -> Result<LogicalPlan> {
     let mut query = query.0.clone();
     let rewritten = rewrite::rewrite(&mut query, target, parameters, environment)?;
-    let mut sources = HashMap::new();
-    for (key, table) in rewritten.tables {
-        // A failure counts only if the planner asks for the name, which it does not for a WITH query's.
-        sources.insert(key, environment.tables.resolve(&table).await);
-    }
+    let sources = sources::resolve(state, &mut query, &rewritten, environment.tables).await?;
     let context = context::Context::new(state, sources, rewritten.constants);
     SqlToRel::new(&context).sql_statement_to_plan(ast::Statement::Query(query)).map_err(to_error)
 }

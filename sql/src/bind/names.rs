@@ -98,7 +98,7 @@ fn name_select(select: &mut ast::Select, order_by: &mut [ast::OrderByExpr], is_o
     }
 }
 
-fn column_name(expr: &Expr) -> Option<String> {
+pub(super) fn column_name(expr: &Expr) -> Option<String> {
     match expr {
         Expr::Identifier(name) if !super::rewrite::is_session_value(name) => Some(identifier(name)),
         Expr::CompoundIdentifier(parts) => parts.last().map(identifier),

@@ -12,15 +12,19 @@ use tidegate_lake::types::UTC;
 use tidegate_model::{Error, ErrorKind, Result};
 
 use super::hooks::{Mark, unmark_number};
-use super::{Parameter, TableReference, names, output, types};
+use super::sources::Key;
+use super::{Parameter, names, output, types};
 use crate::statement::{identifier, is_default, name_parts, refuse};
 use crate::text::input::parse_number;
+use crate::time_travel::{self, Clause};
 use crate::{Environment, Target};
+use tidegate_lake::scan::LINEAGE_COLUMNS;
 
 #[derive(Default)]
 pub(super) struct Rewritten {
-    /// By the name under which DataFusion will ask for them.
-    pub tables: HashMap<datafusion::common::TableReference, TableReference>,
+    /// Each with the name and the AS OF clause that the query gives it.
+    pub tables: HashMap<Key, (Vec<String>, Option<Clause>)>,
+    pub mentions_lineage: bool,
     /// What [`Mark::Constant`] refers to.
     pub constants: Vec<logical::Expr>,
 }
@@ -105,11 +109,13 @@ impl VisitorMut for Rewriter<'_> {
         )
     }
 
-    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         flow(self.note_table(factor))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.found.mentions_lineage |=
+            names::column_name(expr).is_some_and(|name| LINEAGE_COLUMNS.contains(&name.as_str()));
         // The sign belongs to the number: -2147483648 is an integer.
         if let Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr: operand } = expr
             && let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = &**operand
@@ -250,6 +256,17 @@ impl Rewriter<'_> {
             }
             TableFactor::Table { with_ordinality: true, .. } => Err(Error::unsupported("WITH ORDINALITY")),
             TableFactor::NestedJoin { table_with_joins, .. } => check_joins(table_with_joins),
+            TableFactor::Table { name, args, alias, .. }
+                if let Some(clause) = args.as_ref().and_then(time_travel::decode) =>
+            {
+                // Two versions of one table need two names. The alias keeps the one that the query knows.
+                let (parts, key) = (name_parts(name), format!("{name}{}{}", names::SEPARATOR, self.found.tables.len()));
+                let visible = ast::Ident::with_quote('"', parts.last().cloned().unwrap_or_default());
+                alias.get_or_insert(ast::TableAlias { explicit: true, name: visible, columns: Vec::new(), at: None });
+                (*name, *args) = (ast::Ident::with_quote('"', &key).into(), None);
+                self.found.tables.insert(Key::bare(key), (parts, Some(clause)));
+                Ok(())
+            }
             TableFactor::Table { name, args: Some(_), alias, .. } => {
                 // A function in FROM gives its one column the alias, or its own name.
                 let function =
@@ -266,7 +283,6 @@ impl Rewriter<'_> {
                 Ok(())
             }
             TableFactor::Table { name, .. } => {
-                use datafusion::common::TableReference as Key;
                 let parts = name_parts(name);
                 let key = match &parts[..] {
                     [table] => Key::bare(table.as_str()),
@@ -276,7 +292,7 @@ impl Rewriter<'_> {
                 };
                 *name =
                     key.to_vec().into_iter().map(|part| ast::Ident::with_quote('"', part)).collect::<Vec<_>>().into();
-                self.found.tables.insert(key, TableReference { name: parts });
+                self.found.tables.insert(key, (parts, None));
                 Ok(())
             }
             _ => Ok(()),

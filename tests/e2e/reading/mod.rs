@@ -1,0 +1,9 @@
+//! Reading Iceberg tables: other engines' files, deletes, evolution, time travel, pruning, and what cannot be read.
+
+mod author;
+mod deletes;
+mod evolution;
+mod fixtures;
+mod pruning;
+mod unreadable;
+mod versions;
