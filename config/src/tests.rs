@@ -52,6 +52,21 @@ fn mistakes_name_the_file_line_key_and_nearest_spelling() {
         ("[[rules]]\nwhen = { app = 'x' }\ngroup = 'default'", "t.toml:2: rules[0].when.app:", "`application`?"),
         ("[listen]\npostgres = '0.0.0.0:5433'", "t.toml:2: listen.postgres:", "loopback"),
         ("[state]\nurl = '${TIDEGATE_UNSET}'", "t.toml:2: state.url:", "`TIDEGATE_UNSET` is not set"),
+        ("[catalogs.c]\ntype = 'rest'\nuri = 'host:8181'", "t.toml:3: catalogs.c.uri:", "http://"),
+        ("[catalogs.c]\ntype = 'rest'\nuri = 'http://u:p@h'", "t.toml:3: catalogs.c.uri:", "a password"),
+        ("[catalogs.c]\ntype = 'rest'\nuri = 'http://h/v1/'", "t.toml:3: catalogs.c.uri:", "leave out"),
+        ("[catalogs.c]\ntype = 'sql'\nuri = 'x'\ntoken = 't'", "t.toml:4: catalogs.c.token:", "does not apply"),
+        ("[catalogs.c.storage.s3]\nendpiont = 'x'", "t.toml:2: catalogs.c.storage.s3.endpiont:", "`endpoint`?"),
+        (
+            "[catalogs.c]\ntype = 'rest'\nuri = 'http://h'\ntoken = 't'\nsigv4 = { region = 'r', service = 's' }",
+            "t.toml:5: catalogs.c.sigv4:",
+            "only one",
+        ),
+        (
+            "[catalogs.c]\ntype = 'rest'\nuri = 'http://h'\nstorage.s3.access_key_id = 'k'",
+            "t.toml:4: catalogs.c.storage.s3.access_key_id:",
+            "secret_access_key",
+        ),
         ("\n[listen", "t.toml:2:", "]"),
     ];
     for (text, place, advice) in cases {

@@ -5,16 +5,19 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, join_all};
 use serde::Serialize;
-use tidegate_config::{CatalogSettings, Config, EngineSettings};
+use tidegate_config::{CatalogKind, CatalogSettings, Config, EngineSettings};
 use tidegate_lake::Lake;
+use tidegate_lake::manifest::Content;
 use tidegate_lake::storage::{Storage, Stores};
-use tidegate_model::{ErrorKind, Host, Result};
+use tidegate_model::{ErrorKind, Host, Result, TableName};
 use tidegate_state::State;
 
 use crate::grid::{self, Heading::Left};
 use crate::output::{Format, counted};
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How many tables are tried, to find one that has a data file.
+const SAMPLED_TABLES: usize = 10;
 
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
@@ -35,7 +38,8 @@ pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
     let mut checks = vec![check("state".into(), try_state(&config, &host))];
     for (name, catalog) in &config.catalogs {
         checks.push(check(format!("catalog {name}"), try_catalog(&lake, name)));
-        if let Some(warehouse) = &catalog.warehouse {
+        // A REST catalog's warehouse is a name, and its files are not ours to add to.
+        if let (CatalogKind::Sql, Some(warehouse)) = (catalog.kind, &catalog.warehouse) {
             checks.push(check(format!("warehouse {name}"), try_warehouse(catalog, warehouse, &host)));
         }
     }
@@ -69,11 +73,40 @@ async fn try_state(config: &Config, host: &Host) -> Result<String> {
 }
 
 async fn try_catalog(lake: &Lake, name: &str) -> Result<String> {
-    Ok(counted(lake.list_tables(name).await?.len() as u64, "table"))
+    let tables = lake.list_tables(name).await?;
+    let count = counted(tables.len() as u64, "table");
+    for table in tables.iter().take(SAMPLED_TABLES) {
+        match try_table(lake, table).await {
+            Ok(true) => return Ok(format!("{count}; read the metadata and a data file of {table}")),
+            Ok(false) => {}
+            // These are faults of one table, which `tidegate tables` lists.
+            Err(error)
+                if matches!(
+                    error.kind,
+                    ErrorKind::Unsupported | ErrorKind::Corrupt | ErrorKind::MissingFile | ErrorKind::UndefinedTable
+                ) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(if tables.is_empty() { count } else { format!("{count}; found no data file to read") })
+}
+
+/// False if the table has no data file.
+async fn try_table(lake: &Lake, name: &TableName) -> Result<bool> {
+    let table = lake.fresh_table(name).await?;
+    let read = async {
+        for manifest in table.current().manifest_list().await?.iter() {
+            if let Some(file) = table.manifest(manifest).await?.iter().find(|file| file.content == Content::Data) {
+                return table.storage().read_ranges(&file.path, std::slice::from_ref(&(0..1))).await.map(|_| true);
+            }
+        }
+        Ok(false)
+    };
+    read.await.map_err(|error| table.blame(error))
 }
 
 async fn try_warehouse(catalog: &CatalogSettings, warehouse: &str, host: &Host) -> Result<String> {
-    let storage = Storage::new(Stores::default(), catalog.mounts.clone());
+    let storage = Storage::of_catalog(Stores::default(), catalog);
     let content = host.entropy.uuid().to_string();
     let probe = format!("{warehouse}/tidegate-check-{content}");
     storage.write(&probe, content.clone().into()).await?;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use tidegate_config::Config;
@@ -44,8 +45,8 @@ enum Condition {
 pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
     let services = Services::open(config).await?;
     let (mut names, mut unlisted) = (Vec::new(), Vec::new());
-    for catalog in services.lake.catalog_names() {
-        match services.lake.list_tables(catalog).await {
+    for listed in join_all(services.lake.catalog_names().map(|catalog| services.lake.list_tables(catalog))).await {
+        match listed {
             Ok(tables) => names.extend(tables),
             Err(error) => unlisted.push(error),
         }
