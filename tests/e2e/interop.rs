@@ -7,7 +7,7 @@ use tokio::process::Command;
 use crate::harness::{Client, Site};
 
 /// Runs a script that must succeed, and gives what it printed.
-async fn python(site: &Site, script: &str, arguments: &[&str]) -> String {
+pub async fn python(site: &Site, script: &str, arguments: &[&str]) -> String {
     let python = std::env::var_os("TIDEGATE_TEST_PYTHON").expect("set TIDEGATE_TEST_PYTHON, as .ci/run does");
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/python").join(script);
     let mut command = Command::new(python);
