@@ -9,7 +9,8 @@ use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential, AwsCr
 use object_store::azure::{AzureAccessKey, AzureCredential, MicrosoftAzureBuilder};
 use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
 use object_store::gcp::GoogleCloudStorageBuilder;
-use object_store::{ClientOptions, ObjectStore, RetryConfig, StaticCredentialProvider};
+use object_store::path::Path;
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig, StaticCredentialProvider};
 use parking_lot::Mutex;
 use tidegate_config::{AzureSettings, GcsSettings, S3Settings, StorageSettings};
 use tidegate_model::{Context, ErrorKind, Result};
@@ -17,6 +18,7 @@ use url::Url;
 
 use super::Lease;
 use super::address::Bucket;
+use super::blob_deleter::BlobDeleter;
 use super::credentials::{self, Vended};
 
 /// Credentials go to no other host that a table's metadata may name.
@@ -58,19 +60,61 @@ fn retries() -> RetryConfig {
     RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(15), ..RetryConfig::default() }
 }
 
-pub(super) fn build(
-    bucket: &Bucket,
-    settings: &StorageSettings,
-    vending: Option<Vending<'_>>,
-) -> Result<Arc<dyn ObjectStore>> {
-    let subject = "cannot set up the store's client";
-    Ok(match bucket {
-        Bucket::S3(name) => Arc::new(s3(name, &settings.s3, vending)?.build().context(ErrorKind::Config, subject)?),
-        Bucket::Gcs(name) => Arc::new(gcs(name, &settings.gcs, vending).build().context(ErrorKind::Config, subject)?),
-        Bucket::Azure { container, host } => {
-            Arc::new(azure(container, host, &settings.azure, vending)?.build().context(ErrorKind::Config, subject)?)
+#[derive(Clone)]
+pub(super) struct Client {
+    pub store: Arc<dyn ObjectStore>,
+    blob_deleter: Option<Arc<BlobDeleter>>,
+}
+
+/// A store's own can show its credentials.
+impl std::fmt::Debug for Client {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.store)
+    }
+}
+
+impl Client {
+    pub fn plain(store: Arc<dyn ObjectStore>) -> Self {
+        Self { store, blob_deleter: None }
+    }
+
+    pub fn build(
+        bucket: &Bucket,
+        settings: &StorageSettings,
+        vending: Option<Vending<'_>>,
+        connections: &SharedConnections,
+    ) -> Result<Self> {
+        let subject = "cannot set up the store's client";
+        Ok(match bucket {
+            Bucket::S3(name) => {
+                Self::plain(Arc::new(s3(name, &settings.s3, vending)?.build().context(ErrorKind::Config, subject)?))
+            }
+            Bucket::Gcs(name) => {
+                Self::plain(Arc::new(gcs(name, &settings.gcs, vending).build().context(ErrorKind::Config, subject)?))
+            }
+            Bucket::Azure { container, host } => {
+                let (endpoint, account) = (azure_endpoint(host, &settings.azure)?, credentials::account(host));
+                let builder = azure(host, &settings.azure, vending)?.with_endpoint(endpoint.clone());
+                let store = builder.with_account(account).with_container_name(container).build();
+                let store = store.context(ErrorKind::Config, subject)?;
+                let deleter = BlobDeleter {
+                    endpoint: Url::parse(&endpoint).context(ErrorKind::Config, subject)?,
+                    account: account.to_owned(),
+                    container: container.clone(),
+                    credentials: store.credentials().clone(),
+                    http: connections.connect(&options()).context(ErrorKind::Config, subject)?,
+                };
+                Self { store: Arc::new(store), blob_deleter: Some(Arc::new(deleter)) }
+            }
+        })
+    }
+
+    pub async fn delete(&self, path: &Path) -> object_store::Result<()> {
+        match &self.blob_deleter {
+            Some(deleter) => deleter.delete(path).await,
+            None => self.store.delete(path).await,
         }
-    })
+    }
 }
 
 /// What signs requests to other AWS services.
@@ -147,22 +191,20 @@ fn gcs(bucket: &str, settings: &GcsSettings, vending: Option<Vending<'_>>) -> Go
     }
 }
 
-fn azure(
-    container: &str,
-    host: &str,
-    settings: &AzureSettings,
-    vending: Option<Vending<'_>>,
-) -> Result<MicrosoftAzureBuilder> {
-    let endpoint = match &settings.endpoint {
-        Some(endpoint) => endpoint.clone(),
+fn azure_endpoint(host: &str, settings: &AzureSettings) -> Result<String> {
+    match &settings.endpoint {
+        Some(endpoint) => Ok(endpoint.clone()),
         None if AZURE_DOMAINS.iter().any(|domain| host.ends_with(domain)) => {
-            format!("https://{}", host.replacen(".dfs.", ".blob.", 1))
+            Ok(format!("https://{}", host.replacen(".dfs.", ".blob.", 1)))
         }
         None => {
             let error = ErrorKind::Config.error(format!("{host} is not a host of Azure Storage"));
-            return Err(error.with_hint("Set endpoint in the catalog's [storage.azure]."));
+            Err(error.with_hint("Set endpoint in the catalog's [storage.azure]."))
         }
-    };
+    }
+}
+
+fn azure(host: &str, settings: &AzureSettings, vending: Option<Vending<'_>>) -> Result<MicrosoftAzureBuilder> {
     let fixed = |credential: AzureCredential| {
         MicrosoftAzureBuilder::new().with_credentials(Arc::new(StaticCredentialProvider::new(credential)))
     };
@@ -179,6 +221,5 @@ fn azure(
         }
         _ => MicrosoftAzureBuilder::from_env(),
     };
-    let builder = builder.with_account(credentials::account(host)).with_container_name(container);
-    Ok(builder.with_endpoint(endpoint).with_client_options(options()).with_retry(retries()))
+    Ok(builder.with_client_options(options()).with_retry(retries()))
 }

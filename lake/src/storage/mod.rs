@@ -1,6 +1,7 @@
 //! Files by their Iceberg locations, on `object_store`.
 
 mod address;
+mod blob_deleter;
 mod clients;
 mod credentials;
 mod lease;
@@ -100,7 +101,7 @@ impl Storage {
     /// A file that is already gone counts as deleted.
     pub async fn delete(&self, location: &str) -> Result<()> {
         let object = self.object(location)?;
-        let deleted = object.store().await?.delete(&object.address.path).await;
+        let deleted = object.client().await?.delete(&object.address.path).await;
         match deleted.map_err(|error| object.error(Action::Delete, error)) {
             Err(error) if error.kind == ErrorKind::MissingFile => Ok(()),
             outcome => outcome,

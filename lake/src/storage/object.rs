@@ -10,6 +10,7 @@ use tidegate_model::{Error, ErrorKind, Result};
 
 use super::Storage;
 use super::address::{Address, Bucket};
+use super::clients::Client;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Object {
@@ -28,10 +29,19 @@ pub(super) enum Action {
 
 impl Object {
     pub(super) async fn store(&self) -> Result<Arc<dyn ObjectStore>> {
+        Ok(self.client().await?.store)
+    }
+
+    pub(super) async fn client(&self) -> Result<Client> {
         let Storage { stores, settings, lease, .. } = &self.storage;
-        let Some(bucket) = &self.address.bucket else { return Ok(stores.local.clone()) };
+        let Some(bucket) = &self.address.bucket else { return Ok(Client::plain(stores.local.clone())) };
         let client = stores.client(bucket, &self.location, settings, lease.as_ref()).await;
         client.map_err(|error| error.about(&self.location))
+    }
+
+    pub(crate) async fn size(&self) -> Result<u64> {
+        let found = self.store().await?.head(&self.address.path).await;
+        found.map(|object| object.size).map_err(|error| self.error(Action::Read, error))
     }
 
     /// Nearby ranges are fetched in one request.
@@ -68,9 +78,11 @@ impl Object {
         // The rest of a store's answer can repeat the request, with its session token.
         let cause = match element(&text, "Message").and_then(|message| message.lines().next()) {
             Some(message) => format!("{code}: {message}"),
-            None => text.split("<?xml").next().unwrap_or_default().to_owned(),
+            None => without_queries(text.split("<?xml").next().unwrap_or_default()),
         };
-        let is_denied = matches!(error, PermissionDenied { .. } | Unauthenticated { .. });
+        // S3 refuses a delete within a successful answer.
+        let is_denied =
+            matches!(error, PermissionDenied { .. } | Unauthenticated { .. }) || text.contains("(code: AccessDenied)");
         match code {
             "NoSuchBucket" | "ContainerNotFound" => ErrorKind::Io.error(format!("cannot {verb} {location}: {cause}")),
             "InvalidRange" => ErrorKind::Corrupt.error(format!("{location} is shorter than its metadata says")),
@@ -116,4 +128,32 @@ impl Object {
 
 fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
     Some(xml.split_once(&format!("<{name}>"))?.1.split_once(&format!("</{name}>"))?.0)
+}
+
+/// A URL's query can hold a shared access signature.
+fn without_queries(text: &str) -> String {
+    let words = text.split(' ').map(|word| match word.split_once('?') {
+        Some((url, _)) if url.contains("://") => url,
+        _ => word,
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::Stores;
+
+    #[test]
+    fn errors_repeat_no_signature_or_token() {
+        let object = Storage::new(Stores::default(), []).object("s3://b/f").unwrap();
+        let answers = [
+            "Error performing PUT https://h/c?comp=block&sig=hunter2 in 1s - refused",
+            "<Error><Code>InvalidToken</Code><Message>refused</Message><Token-0>hunter2</Token-0></Error>",
+        ];
+        for answer in answers {
+            let error = object.error(Action::Write, object_store::Error::Generic { store: "S", source: answer.into() });
+            assert!(error.message.ends_with("refused") && !error.message.contains("hunter2"), "{error}");
+        }
+    }
 }

@@ -11,7 +11,7 @@ use tidegate_model::Result;
 
 use super::Lease;
 use super::address::Bucket;
-use super::clients::{self, SharedConnections, Vending};
+use super::clients::{Client, SharedConnections, Vending};
 use super::credentials::{self, word};
 
 const MAX_CLIENTS: u64 = 256;
@@ -19,7 +19,7 @@ const MAX_CLIENTS: u64 = 256;
 #[derive(Debug, Clone)]
 pub struct Stores {
     pub(super) local: Arc<dyn ObjectStore>,
-    clients: Cache<ClientKey, Arc<dyn ObjectStore>>,
+    clients: Cache<ClientKey, Client>,
     connections: SharedConnections,
 }
 
@@ -51,7 +51,7 @@ impl Stores {
         location: &str,
         configured: &StorageSettings,
         lease: Option<&Arc<Lease>>,
-    ) -> Result<Arc<dyn ObjectStore>> {
+    ) -> Result<Client> {
         let mut key = ClientKey { bucket: bucket.clone(), settings: configured.clone(), vended: None };
         let mut vending = None;
         if let Some(lease) = lease {
@@ -79,6 +79,8 @@ impl Stores {
             }
         }
         let settings = key.settings.clone();
-        self.clients.try_get_with(key, || clients::build(bucket, &settings, vending)).map_err(Arc::unwrap_or_clone)
+        self.clients
+            .try_get_with(key, || Client::build(bucket, &settings, vending, &self.connections))
+            .map_err(Arc::unwrap_or_clone)
     }
 }

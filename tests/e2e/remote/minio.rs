@@ -35,9 +35,9 @@ async fn signed(method: &str, path: &str, service: &str, form: String) -> String
     text
 }
 
-/// A key id, secret and session token that allow `action` on the keys that match `pattern`, and nothing else.
-async fn temporary_keys(action: &str, pattern: &str) -> [String; 3] {
-    let statement = json!({ "Effect": "Allow", "Action": [action], "Resource": [format!("arn:aws:s3:::{pattern}")] });
+/// A key id, secret and session token that allow `actions` on the keys that match `pattern`, and nothing else.
+async fn temporary_keys(actions: &[&str], pattern: &str) -> [String; 3] {
+    let statement = json!({ "Effect": "Allow", "Action": actions, "Resource": [format!("arn:aws:s3:::{pattern}")] });
     let policy = json!({ "Version": "2012-10-17", "Statement": [statement] }).to_string();
     let policy: String = policy.bytes().map(|byte| format!("%{byte:02X}")).collect();
     let xml = signed("POST", "/", "sts", format!("Action=AssumeRole&Version=2011-06-15&Policy={policy}")).await;
@@ -103,8 +103,9 @@ async fn vended_credentials_are_chosen_by_prefix_and_renewed_while_in_use() {
     let name = TableName::new("far", &namespace, "t");
     let folder = site.lake().fresh_table(&name).await.unwrap().metadata().location().to_owned();
     let pattern = format!("{}/*", folder.split_once("://").unwrap().1);
-    let useless = temporary_keys("s3:GetObject", "elsewhere/*").await;
-    let (reader, writer) = (temporary_keys("s3:GetObject", &pattern).await, temporary_keys("s3:*", &pattern).await);
+    let useless = temporary_keys(&["s3:GetObject"], "elsewhere/*").await;
+    let (reader, writer) =
+        (temporary_keys(&["s3:GetObject"], &pattern).await, temporary_keys(&["s3:*"], &pattern).await);
 
     // The first credentials may only read, so a write shows that they were replaced.
     let clock = Arc::new(SkippingClock::default());
@@ -157,11 +158,18 @@ async fn check_names_wrong_keys_and_a_missing_permission() {
     let detail = failed_check(&site, "catalog far").await;
     assert!(detail.contains("refused the credentials") && !detail.contains("hunter2"), "{detail}");
 
-    let [id, secret, token] = temporary_keys("s3:GetObject", &format!("{}/{folder}/*/metadata/*", rig.s3.bucket)).await;
+    let [id, secret, token] =
+        temporary_keys(&["s3:GetObject"], &format!("{}/{folder}/*/metadata/*", rig.s3.bucket)).await;
     use_keys(&id, &secret, &format!("session_token = '{token}'"));
     let detail = failed_check(&site, "catalog far").await;
     assert!(detail.contains(".parquet (s3:GetObject)"), "{detail}");
     assert!(failed_check(&site, "warehouse far").await.contains("s3:PutObject"));
+
+    let [id, secret, token] =
+        temporary_keys(&["s3:GetObject", "s3:PutObject"], &format!("{}/{folder}/*", rig.s3.bucket)).await;
+    use_keys(&id, &secret, &format!("session_token = '{token}'"));
+    let detail = failed_check(&site, "warehouse far").await;
+    assert!(detail.contains("(s3:DeleteObject)"), "{detail}");
 }
 
 #[tokio::test]
