@@ -116,6 +116,9 @@ impl VisitorMut for Rewriter<'_> {
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.found.mentions_lineage |=
             names::column_name(expr).is_some_and(|name| LINEAGE_COLUMNS.contains(&name.as_str()));
+        if let Expr::CompoundFieldAccess { root, access_chain } = expr {
+            quote_fields(root, access_chain);
+        }
         // The sign belongs to the number: -2147483648 is an integer.
         if let Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr: operand } = expr
             && let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = &**operand
@@ -296,6 +299,21 @@ impl Rewriter<'_> {
                 Ok(())
             }
             _ => Ok(()),
+        }
+    }
+}
+
+/// DataFusion reads the field of `(s).x` or `list[1].x` only as a string. Names that follow a bare one are left to it,
+/// since they may be a table's and a column's.
+fn quote_fields(root: &Expr, accesses: &mut [ast::AccessExpr]) {
+    let mut in_leading_name = matches!(root, Expr::Identifier(_));
+    for access in accesses {
+        match access {
+            ast::AccessExpr::Dot(Expr::Identifier(_)) if in_leading_name => {}
+            ast::AccessExpr::Dot(Expr::Identifier(field)) => {
+                *access = ast::AccessExpr::Dot(Expr::value(Value::SingleQuotedString(identifier(field))));
+            }
+            _ => in_leading_name = false,
         }
     }
 }
