@@ -10,7 +10,12 @@ pub struct Client(tokio_postgres::Client);
 impl Client {
     pub async fn connect(address: SocketAddr, parameters: &str) -> Result<Self, tokio_postgres::Error> {
         let settings = format!("host={} port={} user=tester dbname=lake {parameters}", address.ip(), address.port());
-        let (client, connection) = tokio_postgres::connect(&settings, NoTls).await?;
+        Self::open(&settings).await
+    }
+
+    /// `settings` are a URL, or pairs in libpq's form.
+    pub async fn open(settings: &str) -> Result<Self, tokio_postgres::Error> {
+        let (client, connection) = tokio_postgres::connect(settings, NoTls).await?;
         tokio::spawn(connection);
         Ok(Self(client))
     }

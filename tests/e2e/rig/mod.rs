@@ -1,0 +1,9 @@
+//! tidegate beside Spark, Trino and PostgreSQL, which `tests/rig up` starts.
+
+mod engines;
+mod evolution;
+mod history;
+mod postgresql;
+mod row_changes;
+mod sample;
+mod sharing;
