@@ -1,5 +1,8 @@
 //! The query pipeline, and the protocol frontends that share it. A query's whole path is in [`pipeline`].
 
+// A statement's future nests those of the planner, the lake and its stores, which is too deep for the default.
+#![recursion_limit = "256"]
+
 mod compute;
 mod engines;
 pub mod frontend;
