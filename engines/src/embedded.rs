@@ -1,5 +1,6 @@
 //! DataFusion, in this process. It runs every plan, and defines the answer that other engines must give.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +13,7 @@ use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 use tidegate_config::EngineSettings;
-use tidegate_model::{ByteSize, Result};
+use tidegate_model::{ByteSize, Error, ErrorKind, Result};
 use tidegate_sql::{QueryPlan, session_state, to_error};
 
 use crate::{Batches, Declined, Engine, PreparedQuery};
@@ -43,7 +44,14 @@ impl Embedded {
     }
 
     pub async fn run(&self, plan: &QueryPlan) -> Result<Batches> {
-        self.execute(self.physical_plan(plan).await?)
+        let tables: BTreeSet<&str> = plan.scans.iter().map(|scan| scan.access.table.as_str()).collect();
+        let tables = format!("table {}", Vec::from_iter(tables).join(" or "));
+        // DataFusion does not say whose page it could not decode.
+        let name_tables = move |error: Error| match error.kind {
+            ErrorKind::Corrupt if !error.message.starts_with("table ") => error.about(&tables),
+            _ => error,
+        };
+        Ok(self.execute(self.physical_plan(plan).await?)?.map_err(name_tables).boxed())
     }
 
     /// The physical plan. With `analyze` it is run first, and shown with its metrics.

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 const WHOLE_SCHEMA: &str = "\0whole-schema";
 
 /// None if the metadata has no such defaults.
-pub(super) fn set_aside(mut metadata: Json) -> Option<Json> {
+pub(super) fn set_aside(metadata: &mut Json) -> Option<()> {
     fn strip(json: &mut Json) {
         match json {
             Json::Array(items) => items.iter_mut().for_each(strip),
@@ -24,13 +24,14 @@ pub(super) fn set_aside(mut metadata: Json) -> Option<Json> {
     let schema =
         metadata.get_mut("schemas")?.as_array_mut()?.iter_mut().find(|schema| schema["schema-id"] == current)?;
     let whole = schema.clone();
+    serde_json::from_value::<Schema>(whole.clone()).ok()?;
     strip(schema);
-    if *schema == whole || serde_json::from_value::<Schema>(whole.clone()).is_err() {
+    if *schema == whole {
         return None;
     }
     let properties = metadata.as_object_mut()?.entry("properties").or_insert_with(|| serde_json::json!({}));
     properties.as_object_mut()?.insert(WHOLE_SCHEMA.into(), whole.to_string().into());
-    Some(metadata)
+    Some(())
 }
 
 /// Undoes [`set_aside`] in metadata that is about to be written or sent.

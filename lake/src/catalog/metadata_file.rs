@@ -66,12 +66,14 @@ pub(super) fn loaded(storage: &Storage, location: &str, metadata: TableMetadata,
 
 pub(super) fn parse(bytes: &[u8], location: &str) -> Result<TableMetadata> {
     let damaged = |cause: serde_json::Error| damaged(location, cause);
-    let metadata: TableMetadata = serde_json::from_slice(bytes).or_else(|cause| {
-        let json: Json = serde_json::from_slice(bytes).map_err(damaged)?;
+    let metadata: TableMetadata = serde_json::from_slice(bytes).or_else(|_| {
+        let mut json: Json = serde_json::from_slice(bytes).map_err(damaged)?;
         if let Some(feature) = unsupported_feature(&json) {
             return Err(Error::unsupported(feature));
         }
-        early_defaults::set_aside(json).map_or(Err(cause), serde_json::from_value).map_err(damaged)
+        early_defaults::set_aside(&mut json);
+        wrap_snapshot_ids(&mut json);
+        serde_json::from_value(json).map_err(damaged)
     })?;
     if metadata.properties().contains_key("encryption.key-id") || metadata.encryption_keys_iter().len() > 0 {
         return Err(Error::unsupported("table encryption"));
@@ -80,6 +82,18 @@ pub(super) fn parse(bytes: &[u8], location: &str) -> Result<TableMetadata> {
         return with_refs(metadata, bytes, location);
     }
     Ok(metadata)
+}
+
+/// Some writers print a snapshot id as unsigned.
+fn wrap_snapshot_ids(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(wrap_snapshot_ids),
+        Json::Object(members) => members.iter_mut().for_each(|(key, member)| match member.as_u64() {
+            Some(id) if key.ends_with("snapshot-id") => *member = id.cast_signed().into(),
+            _ => wrap_snapshot_ids(member),
+        }),
+        _ => {}
+    }
 }
 
 /// The `iceberg` crate neither reads nor writes the branches and tags of a v1 table.

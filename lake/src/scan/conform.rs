@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
-    make_array, new_empty_array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray,
+    UInt32Array, make_array, new_empty_array, new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options, concat, take};
+use arrow::compute::{CastOptions, cast_with_options, concat, nullif, take};
 use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
 use arrow::error::ArrowError;
 use iceberg::spec::{Literal, NestedField, Schema, StructType, Type};
@@ -40,9 +40,21 @@ fn conform_children(parent: &StructArray, expected: &StructType, target: &Fields
             return Err(ErrorKind::NotNull
                 .error(format!("null value in column \"{}\" violates not-null constraint", field.name)));
         }
-        Ok(child)
+        match parent.nulls() {
+            Some(outer) => null_under(&child, outer).map_err(|error| mismatch(field, error)),
+            None => Ok(child),
+        }
     };
     target.iter().map(child).collect()
+}
+
+/// DataFusion takes a struct's field without looking at the struct's own nulls. Under those, a field that is required
+/// in the file holds arbitrary values, and one that is absent holds its default.
+fn null_under(child: &ArrayRef, outer: &NullBuffer) -> Result<ArrayRef, ArrowError> {
+    let Some(inner) = child.as_struct_opt() else { return nullif(child, &BooleanArray::new(!outer.inner(), None)) };
+    let children = inner.columns().iter().map(|child| null_under(child, outer)).collect::<Result<_, _>>()?;
+    let nulls = NullBuffer::union(inner.nulls(), Some(outer));
+    Ok(Arc::new(StructArray::try_new_with_length(inner.fields().clone(), children, nulls, inner.len())?))
 }
 
 pub(super) fn conform(array: &ArrayRef, field: &NestedField, target: &DataType) -> Result<ArrayRef> {

@@ -51,6 +51,7 @@ pub(super) struct ParquetFile {
     schema: Arc<ReadSchema>,
     entry: Arc<FileEntry>,
     object: Object,
+
     pub bytes_read: Count,
 }
 
@@ -74,11 +75,22 @@ impl ParquetFile {
     }
 
     async fn load_footer(mut self) -> Result<Footer> {
-        let (location, size) = (self.entry.path.clone(), self.entry.bytes);
-        let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
-        let loaded = reader.with_prefetch_hint(Some(PREFETCH_BYTES)).load_and_finish(&mut self, size).await;
-        let metadata = loaded.map_err(|error| damaged(&location, error))?;
-        let mut ids = metadata.file_metadata().schema().get_fields().iter().map(|node| node.get_basic_info().has_id());
+        let location = self.entry.path.clone();
+        let metadata = match self.read_metadata(self.entry.bytes).await {
+            Ok(metadata) => metadata,
+            // Some writers record a wrong size.
+            Err(error) => match self.object.size().await {
+                Ok(size) if size != self.entry.bytes => self.read_metadata(size).await?,
+                _ => return Err(error),
+            },
+        };
+        // Scans share a file out by its recorded size, and would miss a row group beyond that.
+        let mut first_chunks = metadata.row_groups().iter().filter_map(|group| group.columns().first());
+        if first_chunks
+            .any(|chunk| chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64 >= self.entry.bytes)
+        {
+            return Err(ErrorKind::Corrupt.error(format!("{location} is far longer than its manifest says")));
+        }
         let has_field_ids = ids.clone().all(|has_id| has_id);
         if !ids.any(|has_id| has_id) && !self.schema.has_mapping() {
             return Err(Error::unsupported(format_args!(
@@ -92,6 +104,12 @@ impl ParquetFile {
         }
         let metadata = self.adapt(metadata).map_err(|error| damaged(&location, error))?;
         Ok(Footer { metadata: Arc::new(metadata), has_field_ids })
+    }
+
+    async fn read_metadata(&mut self, size: u64) -> Result<ParquetMetaData> {
+        let reader = ParquetMetaDataReader::new().with_page_index_policy(PageIndexPolicy::Optional);
+        let loaded = reader.with_prefetch_hint(Some(PREFETCH_BYTES)).load_and_finish(&mut *self, size).await;
+        loaded.map_err(|error| damaged(&self.entry.path, error))
     }
 
     fn adapt(&self, metadata: ParquetMetaData) -> Result<ParquetMetaData, ParquetError> {
@@ -148,10 +166,8 @@ impl AsyncFileReader for ParquetFile {
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Result<Vec<Bytes>, ParquetError>> {
         async move {
-            if ranges.iter().any(|range| range.start > range.end || range.end > self.entry.bytes) {
-                return Err(
-                    self.external(damaged(&self.entry.path, ParquetError::EOF("an offset is outside the file".into())))
-                );
+            if ranges.iter().any(|range| range.start > range.end) {
+                return Err(self.external(damaged(&self.entry.path, ParquetError::EOF("a length is negative".into()))));
             }
             self.bytes_read.add(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
             self.object.read_ranges(&ranges).await.map_err(|error| self.external(error))

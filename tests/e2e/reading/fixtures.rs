@@ -59,9 +59,16 @@ async fn every_fixture_gives_its_expected_rows() {
         "[catalogs.lake.mounts]\n'data/persistent/' = 'fixtures/duckdb/'\n'/test-warehouse/' = 'fixtures/impala/'\n\
          'hdfs://localhost:20500/test-warehouse/' = 'fixtures/impala/'",
     );
-    let tables: BTreeMap<String, Expected> =
+    let mut tables: BTreeMap<String, Expected> =
         serde_json::from_slice(&std::fs::read(copy.join("expected.json")).unwrap()).unwrap();
     assert_eq!(tables.len(), 33);
+    // DuckDB gave these rows, and lets a delete in partition 0 reach partition 1. The spec and Iceberg's Java reader do not.
+    let crossing = tables.get_mut("duckdb/equality_delete_cross_partition/warehouse/ns/t").unwrap();
+    let spared = vec![1.into(), 100.into(), "p1-k100".into()];
+    if !crossing.values.contains(&spared) {
+        crossing.values.push(spared);
+        crossing.rows += 1;
+    }
     let server = site.serve().await;
     let client = server.connect().await;
     for (number, (name, expected)) in tables.iter().enumerate() {

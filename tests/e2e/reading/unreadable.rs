@@ -76,7 +76,8 @@ async fn missing_and_damaged_files_are_named() {
         let header_zeroed = [&[0; 40], &whole[40..]].concat();
         for damaged in [&whole[..whole.len() - 20], &header_zeroed, &[]] {
             std::fs::write(path, damaged).unwrap();
-            assert_unreadable(&t, name, is_metadata).await;
+            let has_footer = !is_metadata && damaged.len() == whole.len();
+            assert_unreadable(&t, if has_footer { "a data file is damaged" } else { name }, is_metadata).await;
         }
         std::fs::remove_file(path).unwrap();
         assert_unreadable(&t, &format!("{name} is missing"), is_metadata).await;
