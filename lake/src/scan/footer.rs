@@ -91,6 +91,7 @@ impl ParquetFile {
         {
             return Err(ErrorKind::Corrupt.error(format!("{location} is far longer than its manifest says")));
         }
+        let mut ids = metadata.file_metadata().schema().get_fields().iter().map(|node| node.get_basic_info().has_id());
         let has_field_ids = ids.clone().all(|has_id| has_id);
         if !ids.any(|has_id| has_id) && !self.schema.has_mapping() {
             return Err(Error::unsupported(format_args!(
