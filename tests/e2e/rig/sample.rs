@@ -61,7 +61,7 @@ pub fn trino_rows(range: &str) -> String {
 }
 
 /// Spark and PostgreSQL read each of these alike.
-pub const FILTERS: [&str; 22] = [
+pub const FILTERS: [&str; 23] = [
     "id BETWEEN 250 AND 449",
     "id IN (1, 2, 3, 305, 306, 307, 901, 902, 903, 1199)",
     "flag",
@@ -84,4 +84,5 @@ pub const FILTERS: [&str; 22] = [
     "CAST(seen AS date) = DATE '1970-01-02'",
     "sent >= TIMESTAMP '1969-12-31 23:00:00' AND sent <= TIMESTAMP '1970-01-01 00:00:00'",
     "(spot).x > 1000 AND (spot).name IS NULL",
+    "(spot).x IS NULL",
 ];
