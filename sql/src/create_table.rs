@@ -141,7 +141,7 @@ fn column(definition: &ast::ColumnDef) -> Result<Field> {
 /// Reads `ts`, `day(ts)` or `bucket(id, 16)`. Also returns the suffix that Iceberg gives such a partition field's name.
 fn parse_term(term: &str) -> Result<(&str, Transform, &'static str)> {
     let Some((function, arguments)) = term.trim().strip_suffix(')').and_then(|call| call.split_once('(')) else {
-        return Ok((term.trim(), Transform::Identity, ""));
+        return Ok((unquoted(term), Transform::Identity, ""));
     };
     let (column, number) = arguments.split_once(',').unwrap_or((arguments, ""));
     let (transform, suffix) = match (function.trim().to_lowercase().as_str(), number.trim().parse::<i32>()) {
@@ -157,7 +157,11 @@ fn parse_term(term: &str) -> Result<(&str, Transform, &'static str)> {
                 .with_hint("The transforms are year(c), month(c), day(c), hour(c), bucket(c, N) and truncate(c, N)."));
         }
     };
-    Ok((column.trim(), transform, suffix))
+    Ok((unquoted(column), transform, suffix))
+}
+
+fn unquoted(name: &str) -> &str {
+    name.trim().strip_prefix('"').and_then(|name| name.strip_suffix('"')).unwrap_or(name.trim())
 }
 
 fn sort_field(term: &str, schema: &iceberg::spec::Schema) -> Result<SortField> {

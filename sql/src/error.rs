@@ -10,7 +10,7 @@ use tidegate_model::{Error, ErrorKind, nearest_spelling};
 const CAUSES: &[(&str, ErrorKind)] = &[
     ("divide by zero", ErrorKind::DivisionByZero),
     ("more than one row", ErrorKind::Cardinality),
-    ("at most one row", ErrorKind::Cardinality),
+    ("must be aggregated", ErrorKind::Unsupported),
     ("overflow", ErrorKind::OutOfRange),
     ("too large to store", ErrorKind::OutOfRange),
     ("too small to store", ErrorKind::OutOfRange),

@@ -80,7 +80,8 @@ fn command(tokens: &[TokenWithSpan]) -> Result<Command> {
     let tokens = if explains_route { &tokens[2..] } else { tokens };
     let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING);
     let mut parser = parser.with_tokens_with_locations(crate::time_travel::encode(tokens).map_err(syntax_error)?);
-    let statement = parser.parse_statement().map_err(syntax_error)?;
+    let mut statement = parser.parse_statement().map_err(syntax_error)?;
+    crate::precedence::mend(&mut statement);
     if parser.peek_token_ref().token != Token::EOF {
         return parser.expected_ref("end of statement", parser.peek_token_ref()).map_err(syntax_error);
     }

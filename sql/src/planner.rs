@@ -58,7 +58,8 @@ impl Planner {
         let parameters: Vec<_> = parameters.iter().cloned().map(Parameter::Value).collect();
         let (analyzed, schema) = self.analyze(query, target, &parameters, environment).await?;
         let context = Optimizing { state: &self.state, aliases: Arc::default(), now: environment.now };
-        let optimized = self.state.optimizer().optimize(analyzed.clone(), &context, |_, _| {}).map_err(to_error)?;
+        let protected = crate::null_logic::protect(analyzed.clone()).map_err(to_error)?;
+        let optimized = self.state.optimizer().optimize(protected, &context, |_, _| {}).map_err(to_error)?;
         let scans = facts::scans(&analyzed, &optimized).await?;
         Ok(QueryPlan { analyzed, optimized, schema, scans })
     }

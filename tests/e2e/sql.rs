@@ -58,6 +58,10 @@ async fn what_is_unsupported_is_refused_by_name() {
         ("select * from t x full join t y using (a)", "FULL"),
         ("select * from t tablesample system (1)", "TABLESAMPLE"),
         ("select a into u from t", "SELECT INTO"),
+        ("select generate_series(1, 3)", "generate_series"),
+        ("select a from t where exists (select count(*) from t u where u.a = t.a)", "aggregate"),
+        ("select a from t where exists (select 1 from t u where u.a = t.a offset 1)", "OFFSET"),
+        ("select (select a from t u where u.a = t.a order by a limit 1) from t", "subquery"),
         ("select exists (select 1 from t)", "EXISTS"),
         ("select to_char(now(), 'YYYY')", "to_char"),
         ("insert into t values (1) returning a", "RETURNING"),
@@ -102,7 +106,7 @@ async fn schemas_and_tables_are_created_and_dropped() {
     let files = || {
         std::process::Command::new("find").arg(site.path()).args(["-name", "*.parquet"]).output().unwrap().stdout.len()
     };
-    client.run(r#"create schema s; create table s."../Odd name" as select 1 as "A b"; set search_path = s"#).await;
+    client.run(r#"create schema s; create table s."../Odd name" with (partitioning = '"A b"') as select 1 as "A b"; set search_path = s"#).await;
     assert_eq!(client.rows(r#"select "A b" from "../Odd name""#).await, ["1"]);
     client.run(r#"create table if not exists "../Odd name" as select 2"#).await;
     assert_eq!(client.error("drop schema s").await.0, "2BP01");

@@ -7,9 +7,11 @@ use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunction};
 use datafusion::logical_expr::{AggregateUDF, Expr, ExprSchemable, Operator, WindowFunctionDefinition, lit, when};
+use tidegate_lake::scan::to_datafusion;
+use tidegate_model::Error;
 
 use super::operators::{arithmetic, as_text};
-use super::types::{MAX_DIGITS, client_type, timestamptz};
+use super::types::{INTERVAL, MAX_DIGITS, client_type, timestamptz};
 use super::unify::{cast, decimal_of, unify};
 use crate::functions::{self, Checked};
 
@@ -61,6 +63,8 @@ fn scalar(mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
             return cast(Expr::ScalarFunction(call), &DataType::Decimal128(precision, 0), schema);
         }
         ("coalesce" | "nullif" | "greatest" | "least", arguments) => unify(arguments.iter_mut().collect(), schema)?,
+        // DataFusion's gives one array, where PostgreSQL's gives rows.
+        ("generate_series", _) => return Err(to_datafusion(Error::unsupported("generate_series outside FROM"))),
         ("concat" | "concat_ws", arguments) => {
             arguments.iter_mut().try_for_each(|argument| as_text(argument, schema))?
         }
@@ -99,13 +103,23 @@ pub(super) fn extract(expr: Expr, schema: &DFSchema) -> Result<Expr> {
 }
 
 /// `result` gives the type for a field with that many decimals. DataFusion's seconds and milliseconds lack theirs.
-fn date_field(expr: Expr, result: fn(u8) -> DataType, schema: &DFSchema) -> Result<Expr> {
+fn date_field(mut expr: Expr, result: fn(u8) -> DataType, schema: &DFSchema) -> Result<Expr> {
+    // A difference of timestamps has days, and fewer than 24 hours.
+    if let Expr::ScalarFunction(call) = &mut expr
+        && let [_, value] = &mut call.args[..]
+        && matches!(value.get_type(schema)?, DataType::Duration(_))
+    {
+        *value = cast(std::mem::take(value), &INTERVAL, schema)?;
+    }
     let Expr::ScalarFunction(ScalarFunction { args, .. }) = &expr else { return Ok(expr) };
     let [field, value] = &args[..] else { return Ok(expr) };
     let field = field.as_literal().and_then(|field| field.try_as_str().flatten()).unwrap_or_default().to_lowercase();
     let scale = match field.trim_matches('\'').trim_end_matches('s') {
         "second" => 6,
         "millisecond" => 3,
+        "epoch" if value.get_type(schema)? == INTERVAL => {
+            return cast(functions::epoch(value.clone()), &result(6), schema);
+        }
         "epoch" if value.get_type(schema)? != DataType::Date32 => return cast(expr, &result(6), schema),
         _ => return cast(expr, &result(0), schema),
     };

@@ -20,6 +20,9 @@ pub(crate) fn needs_own_cast(from: &DataType, to: &DataType) -> bool {
     let is_exact_as_text = |data_type: &DataType| data_type.is_integer() || data_type.is_null();
     match (from, to) {
         (DataType::Duration(_), DataType::Interval(_)) => true,
+        // Arrow's are right, but DataFusion would drop them from a comparison as if they lost nothing.
+        (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => to < from,
+        (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => to < from,
         (DataType::Decimal128(_, 1..) | DataType::Float32 | DataType::Float64, to) if to.is_integer() => true,
         (from, to) if is_text(from) => !is_text(to),
         (from, to) => is_text(to) && !is_exact_as_text(from),
@@ -35,6 +38,24 @@ pub(crate) fn cast(value: Expr, target: &DataType) -> datafusion::common::Result
         |types| types[1].clone(),
         |arguments, target| convert(arguments[0].get().0, target),
     ))
+}
+
+/// An interval's length in seconds. Here a year counts as 365.25 days, and any further month as 30.
+pub(crate) fn epoch(interval: Expr) -> Expr {
+    super::call(
+        "pg_epoch",
+        vec![interval],
+        |_| DataType::Decimal128(25, 6),
+        |arguments, seconds| {
+            let intervals = arrow_cast(arguments[0].get().0, &INTERVAL)?;
+            let micros = intervals.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Decimal128Type>(|interval| {
+                let (years, months) = (i128::from(interval.months / 12), i128::from(interval.months % 12));
+                let quarter_days = years * 1461 + (months * 30 + i128::from(interval.days)) * 4;
+                quarter_days * i128::from(MICROS_PER_DAY / 4) + i128::from(interval.nanoseconds / 1000)
+            });
+            Ok(Arc::new(micros.with_data_type(seconds.clone())))
+        },
+    )
 }
 
 fn arrow_cast(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
@@ -66,7 +87,7 @@ fn convert(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
                 },
             ))
         }
-        (DataType::Decimal128(_, scale), _) => {
+        (DataType::Decimal128(_, scale), to) if to.is_integer() => {
             let one = 10i128.pow((*scale).clamp(0, 38) as u32);
             let round = |unscaled| rounded_quotient(unscaled, one, i256::ONE).ok_or_else(|| out_of_range(target));
             let whole = array.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(round)?;

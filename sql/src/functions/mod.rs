@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use tidegate_lake::scan::to_datafusion;
 
 pub(crate) use arithmetic::{Checked, divide, float_key, round_to_even};
-pub(crate) use cast::{cast, needs_own_cast};
+pub(crate) use cast::{cast, epoch, needs_own_cast};
 pub(crate) use float_extreme::float_extreme;
 
 /// Takes the arguments and the result's type. The result has one row if all arguments are scalars.
