@@ -2,40 +2,24 @@
 //!
 //! A commit writes a new metadata file, and then swaps the table's pointer if it has not moved.
 
+mod database;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use iceberg::spec::{TableMetadata, TableMetadataBuilder};
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
-use sqlx::any::{AnyArguments, AnyPoolOptions, AnyRow};
-use sqlx::query::Query;
-use sqlx::{Any, AnyPool, AssertSqlSafe, Row};
+use sqlx::Row;
 use tidegate_config::{CatalogSettings, DatabaseUrl};
 use tidegate_model::{Context, Error, ErrorKind, Host, Namespace, Result, TableName};
 use tokio::sync::OnceCell;
 
+use self::database::{Database, had_no_effect};
 use super::{Catalog, LoadedTable, MetadataFile, Properties, metadata_file, metadata_update};
 use crate::storage::Storage;
 use crate::write::path_segment;
 
-const CREATE_TABLES: [&str; 2] = [
-    "CREATE TABLE IF NOT EXISTS iceberg_tables (
-        catalog_name VARCHAR(255) NOT NULL,
-        table_namespace VARCHAR(255) NOT NULL,
-        table_name VARCHAR(255) NOT NULL,
-        metadata_location VARCHAR(1000),
-        previous_metadata_location VARCHAR(1000),
-        iceberg_type VARCHAR(5),
-        PRIMARY KEY (catalog_name, table_namespace, table_name))",
-    "CREATE TABLE IF NOT EXISTS iceberg_namespace_properties (
-        catalog_name VARCHAR(255) NOT NULL,
-        namespace VARCHAR(255) NOT NULL,
-        property_key VARCHAR(255) NOT NULL,
-        property_value VARCHAR(1000) NOT NULL,
-        PRIMARY KEY (catalog_name, namespace, property_key))",
-];
 const THIS_TABLE: &str = "catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
 /// How often a commit whose requirements still hold follows a pointer that moved.
 const SWAP_ATTEMPTS: usize = 8;
@@ -55,19 +39,6 @@ pub struct SqlCatalog {
     database: OnceCell<Database>,
 }
 
-#[derive(Debug)]
-struct Database {
-    pool: AnyPool,
-    /// Older catalogs lack `iceberg_type`, which tells tables from views.
-    has_type_column: bool,
-}
-
-impl Database {
-    fn is_table(&self) -> &'static str {
-        if self.has_type_column { "COALESCE(iceberg_type, 'TABLE') = 'TABLE'" } else { "TRUE" }
-    }
-}
-
 fn check_fits(subject: &str, text: &str, longest: usize) -> Result<()> {
     if text.chars().count() > longest || text.contains('\0') {
         return Err(ErrorKind::InvalidParameter.error(format!("{subject} is over {longest} characters or holds a NUL")));
@@ -80,20 +51,6 @@ fn check_table_name(name: &TableName) -> Result<()> {
         return Err(ErrorKind::InvalidParameter.error("a table's name cannot be empty"));
     }
     check_fits("the table's name", &name.table, LONGEST_NAME)
-}
-
-/// Whether a statement that ended in this error is known to have changed nothing.
-fn had_no_effect(error: &sqlx::Error) -> bool {
-    // PostgreSQL's classes for a lost connection, a shutdown and a failure of its own, which may follow the commit.
-    let is_fatal =
-        |code: &str| code.len() == 5 && ["08", "57P", "58", "XX"].iter().any(|class| code.starts_with(class));
-    // The low byte of SQLite's code for a failure of the disk.
-    let is_io = |code: &str| code.len() < 5 && code.parse::<u32>().is_ok_and(|code| code & 0xff == 10);
-    match error {
-        sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
-        sqlx::Error::Database(error) => error.code().is_some_and(|code| !is_fatal(&code) && !is_io(&code)),
-        _ => false,
-    }
 }
 
 impl SqlCatalog {
@@ -110,54 +67,6 @@ impl SqlCatalog {
     /// Where the tables of a namespace go unless it has the property `location`.
     pub fn default_location(&self, namespace: &Namespace) -> String {
         format!("{}/{}", self.warehouse, path_segment(&namespace.to_string()))
-    }
-
-    fn failure(&self, cause: impl std::fmt::Display) -> Error {
-        ErrorKind::Unavailable.error(format!("catalog {} at {}: {cause}", self.name, self.url))
-    }
-
-    async fn database(&self) -> Result<&Database> {
-        let connect = async {
-            sqlx::any::install_default_drivers();
-            let options = AnyPoolOptions::new().max_connections(8).acquire_timeout(Duration::from_secs(5));
-            let pool = options.connect(&self.url.prepare()?).await?;
-            // Asking first lets a role that may not create tables use a catalog that exists.
-            let probe = "SELECT 1 FROM iceberg_tables, iceberg_namespace_properties LIMIT 0";
-            if sqlx::query(probe).execute(&pool).await.is_err() {
-                for statement in CREATE_TABLES {
-                    // In Postgres, the loser of two processes that create a table at once gets an error.
-                    if sqlx::query(statement).execute(&pool).await.is_err() {
-                        sqlx::query(statement).execute(&pool).await?;
-                    }
-                }
-            }
-            let probe = sqlx::query("SELECT iceberg_type FROM iceberg_tables LIMIT 0").execute(&pool).await;
-            Ok::<_, sqlx::Error>(Database { has_type_column: probe.is_ok(), pool })
-        };
-        self.database.get_or_try_init(|| connect).await.map_err(|error| self.failure(error))
-    }
-
-    /// `$1` is the catalog's name, and `arguments` follow it.
-    fn statement(&self, sql: &str, arguments: &[&str]) -> Query<'static, Any, AnyArguments> {
-        let query = sqlx::query(AssertSqlSafe(sql.to_owned())).bind(self.name.clone());
-        arguments.iter().fold(query, |query, argument| query.bind((*argument).to_owned()))
-    }
-
-    async fn rows(&self, sql: &str, arguments: &[&str]) -> Result<Vec<AnyRow>> {
-        self.statement(sql, arguments)
-            .fetch_all(&self.database().await?.pool)
-            .await
-            .map_err(|error| self.failure(error))
-    }
-
-    async fn texts(&self, sql: &str, arguments: &[&str]) -> Result<Vec<String>> {
-        self.rows(sql, arguments).await?.iter().map(|row| row.try_get(0).map_err(|error| self.failure(error))).collect()
-    }
-
-    /// Whether any row changed.
-    async fn change(&self, sql: &str, arguments: &[&str]) -> Result<bool> {
-        let done = self.statement(sql, arguments).execute(&self.database().await?.pool).await;
-        Ok(done.map_err(|error| self.failure(error))?.rows_affected() > 0)
     }
 
     async fn existing_namespace(&self, namespace: &Namespace) -> Result<Properties> {
