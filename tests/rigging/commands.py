@@ -1,18 +1,20 @@
-"""The command line: `up` and `down`."""
+"""The command line: `up`, `down` and `spare-trino`."""
 
 import argparse
 import fcntl
 import os
 import sys
+from pathlib import Path
 
 from . import RigError, descriptions, process, servers
 from .layout import REST_URL, RIG
 
 
-def up(catalog_url: str | None) -> None:
+def up(catalog_url: str | None, full_jit: bool) -> None:
     url = catalog_url or REST_URL
+    engines = [servers.trino(url, full_jit), servers.spark(url, full_jit)]
     # The REST catalog keeps its tables in the first two. The engines ask for it only when a query does.
-    for stage in ([servers.minio(), servers.postgres()], [servers.rest(), servers.trino(url), servers.spark(url)]):
+    for stage in ([servers.minio(), servers.postgres()], [servers.rest(), *engines]):
         for server in stage:
             process.start(server)
         for server in stage:
@@ -30,27 +32,40 @@ def down() -> None:
         process.stop(name)
 
 
+def spare_trino(folder: Path, port: int) -> None:
+    if folder.exists():
+        raise RigError(f"{folder} exists, and the spare Trino needs a new folder")
+    process.become(servers.trino(REST_URL, full_jit=False, folder=folder, port=port), folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description="Runs MinIO, Postgres, an Iceberg REST catalog, Trino and Spark on loopback.",
         epilog="TIDEGATE_TOOLS is where they are installed, TIDEGATE_RIG where they keep their data and logs, and "
-        "TIDEGATE_RIG_PORT the first of their five ports.",
+        "TIDEGATE_RIG_PORT the first of their six ports.",
     )
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("up", help="install and start whatever is not running").add_argument(
+    start = commands.add_parser("up", help="install and start whatever is not running")
+    start.add_argument(
         "--catalog", metavar="URL", help="point the engines at this REST catalog, and print their tidegate settings"
     )
+    start.add_argument("--full-jit", action="store_true", help="let the engines' JVMs optimise fully, for benchmarks")
+    spare = commands.add_parser("spare-trino", help="run one more Trino on the rig's catalog, in the foreground")
+    spare.add_argument("folder", type=Path, help="a new folder for its settings")
+    spare.add_argument("port", type=int)
     commands.add_parser("down", help="stop the servers, and keep their data")
     arguments = parser.parse_args()
 
     # Under root, Postgres runs as another user, who must be able to read its programs.
     os.umask(0o022)
     try:
+        if arguments.command == "spare-trino":
+            spare_trino(arguments.folder.resolve(), arguments.port)
         RIG.mkdir(parents=True, exist_ok=True)
         with (RIG / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if arguments.command == "up":
-                up(arguments.catalog)
+                up(arguments.catalog, arguments.full_jit)
             else:
                 down()
     except (RigError, OSError) as error:

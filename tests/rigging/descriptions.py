@@ -45,7 +45,8 @@ uri = {json.dumps(catalog_url, ensure_ascii=False)}
 
 [catalogs.{CATALOG}.storage.s3]
 {storage}path_style = true
-"""
+
+{engines_toml()}"""
 
 
 def rig_json() -> str:
@@ -55,6 +56,7 @@ def rig_json() -> str:
         "rest": layout.REST_URL,
         "trino": layout.TRINO_URL,
         "spark": layout.SPARK_URL,
+        "spark_ui": layout.SPARK_UI_URL,
         "python": str(tools.python() / "bin/python"),
     }
     return json.dumps(rig, indent=2) + "\n"

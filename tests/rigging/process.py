@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
 from . import RigError
 from .layout import ACCESS_KEY, HOST, REGION, RIG, SECRET_KEY
@@ -118,14 +119,28 @@ def start(server: Server) -> None:
     if server.user:
         os.chown(folder, server.user.pw_uid, server.user.pw_gid)
     (RIG / f"{server.name}.log").write_text("")
-    server.prepare()
-    for name, text in server.files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+    furnish(server, folder)
     pid = spawn(server, server.command).pid
     record_path(server.name).write_text(
         json.dumps(vars(Record(pid, birth(pid), server.settings(), server.stop_signal)))
     )
+
+
+def become(server: Server, folder: Path) -> NoReturn:
+    """Replaces this process with the server, so that whoever started it has its id. No record is kept."""
+    require_free_port(server)
+    folder.mkdir(parents=True, exist_ok=True)
+    furnish(server, folder)
+    os.chdir(folder)
+    command = [str(word) for word in server.command]
+    os.execve(command[0], command, {**ENVIRONMENT, "HOME": str(folder), **server.environment})
+
+
+def furnish(server: Server, folder: Path) -> None:
+    server.prepare()
+    for name, text in server.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def require_free_port(server: Server) -> None:

@@ -7,13 +7,11 @@ import shutil
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 from . import layout, tools
-from .layout import ACCESS_KEY, BUCKET, CATALOG, HOST, REGION, RIG, S3_URL, SECRET_KEY, SOURCES
+from .layout import ACCESS_KEY, BUCKET, CACHED_CATALOG, CATALOG, HOST, REGION, RIG, S3_URL, SECRET_KEY, SOURCES
 from .process import Server, failure, spawn
-
-# Tests are short, so a quick start matters more than peak speed.
-JVM_OPTIONS = ["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC"]
 
 ICEBERG_S3 = {
     "client.region": REGION,
@@ -22,6 +20,12 @@ ICEBERG_S3 = {
     "s3.access-key-id": ACCESS_KEY,
     "s3.secret-access-key": SECRET_KEY,
 }
+
+
+def jvm_options(full_jit: bool = False) -> list[str]:
+    """Tests are short, so to them a quick start matters more than peak speed."""
+    compiler = [] if full_jit else ["-XX:TieredStopAtLevel=1"]
+    return [*compiler, "-XX:-UsePerfData", "-Djava.net.preferIPv4Stack=true", "-Duser.timezone=UTC"]
 
 
 def answers(port: int, path: str, text: str = "") -> bool:
@@ -111,7 +115,7 @@ def rest() -> Server:
         "io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
         **ICEBERG_S3,
     }
-    java = [tools.java_home() / "bin/java", *JVM_OPTIONS, "-Xmx512m", "-cp", tools.jars() / "rest/*"]
+    java = [tools.java_home() / "bin/java", *jvm_options(), "-Xmx512m", "-cp", tools.jars() / "rest/*"]
     return Server(
         name="rest",
         port=layout.REST_PORT,
@@ -124,8 +128,8 @@ def rest() -> Server:
     )
 
 
-def trino(catalog_url: str) -> Server:
-    home, folder = tools.trino() / "opt/trino-server", RIG / "trino"
+def trino(catalog_url: str, full_jit: bool, folder: Path = RIG / "trino", port: int = layout.TRINO_PORT) -> Server:
+    home = tools.trino() / "opt/trino-server"
 
     def prepare() -> None:
         # Catalogs made by CREATE CATALOG last only as long as the server.
@@ -140,11 +144,13 @@ def trino(catalog_url: str) -> Server:
         "node.internal-address": HOST,
         "coordinator": "true",
         "node-scheduler.include-coordinator": "true",
-        "http-server.http.port": str(layout.TRINO_PORT),
+        "http-server.http.port": str(port),
         "http-server.log.enabled": "false",
-        "discovery.uri": layout.TRINO_URL,
+        "discovery.uri": f"http://{HOST}:{port}",
         "plugin.dir": str(folder / "plugin"),
         "catalog.management": "dynamic",
+        # Tests ask how their queries ended, while other tests run many more.
+        "query.max-history": "300",
     }
     catalog = {
         "connector.name": "iceberg",
@@ -158,21 +164,21 @@ def trino(catalog_url: str) -> Server:
         "s3.aws-access-key": ACCESS_KEY,
         "s3.aws-secret-key": SECRET_KEY,
     }
-    options = [*JVM_OPTIONS, "-Xmx2g", "-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
+    options = [*jvm_options(full_jit), "-Xmx2g", "-XX:ReservedCodeCacheSize=256m"]
+    options += ["-Djdk.attach.allowAttachSelf=true", "-Dconfig=etc/config.properties"]
     return Server(
         name="trino",
-        port=layout.TRINO_PORT,
+        port=port,
         command=[tools.java_home() / "bin/java", *options, "-cp", home / "lib/*", "io.trino.server.TrinoServer"],
         prepare=prepare,
         files={"etc/config.properties": properties(node), f"etc/catalog/{CATALOG}.properties": properties(catalog)},
-        is_ready=lambda: answers(layout.TRINO_PORT, "/v1/info", '"starting":false'),
+        is_ready=lambda: answers(port, "/v1/info", '"starting":false'),
     )
 
 
-def spark(catalog_url: str) -> Server:
+def spark(catalog_url: str, full_jit: bool) -> Server:
     home = next(tools.python().glob("lib/python*/site-packages/pyspark"))
-    # The cache expires only after the last access, so it would keep a busy table stale.
-    catalog = {"type": "rest", "uri": catalog_url, "cache-enabled": "false", **ICEBERG_S3}
+    catalog = {"type": "rest", "uri": catalog_url, **ICEBERG_S3}
     settings = {
         "spark.master": "local[2]",
         "spark.connect.grpc.binding.address": HOST,
@@ -181,17 +187,25 @@ def spark(catalog_url: str) -> Server:
         "spark.driver.host": HOST,
         "spark.driver.memory": "2g",
         "spark.driver.extraClassPath": str(tools.jars() / "spark/*"),
-        "spark.driver.extraJavaOptions": " ".join([*JVM_OPTIONS, "-XX:ReservedCodeCacheSize=256m"]),
+        "spark.driver.extraJavaOptions": " ".join([*jvm_options(full_jit), "-XX:ReservedCodeCacheSize=256m"]),
         "spark.local.dir": str(RIG / "spark/scratch"),
-        "spark.ui.enabled": "false",
+        # For its status API, which shows whether a job was stopped. It binds to SPARK_LOCAL_IP.
+        "spark.ui.port": str(layout.SPARK_UI_PORT),
+        "spark.ui.killEnabled": "false",
+        "spark.ui.retainedJobs": "300",
+        "spark.ui.retainedStages": "300",
+        "spark.sql.ui.retainedExecutions": "50",
         "spark.log.level": "WARN",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "2",
         "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
         "spark.sql.defaultCatalog": CATALOG,
-        f"spark.sql.catalog.{CATALOG}": "org.apache.iceberg.spark.SparkCatalog",
-        **{f"spark.sql.catalog.{CATALOG}.{key}": value for key, value in catalog.items()},
+        # The cache expires only after the last access, so it would keep a busy table stale.
+        f"spark.sql.catalog.{CATALOG}.cache-enabled": "false",
     }
+    for name in (CATALOG, CACHED_CATALOG):
+        settings[f"spark.sql.catalog.{name}"] = "org.apache.iceberg.spark.SparkCatalog"
+        settings |= {f"spark.sql.catalog.{name}.{key}": value for key, value in catalog.items()}
     main = "org.apache.spark.sql.connect.service.SparkConnectServer"
     return Server(
         name="spark",
