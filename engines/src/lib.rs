@@ -4,37 +4,25 @@ mod dialect;
 pub mod duckdb;
 mod embedded;
 mod engine;
+mod memory;
+mod remote;
+mod spark;
+mod trino;
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use tidegate_config::{EngineKind, EngineSettings};
-use tidegate_model::{Error, Result};
-use tidegate_sql::QueryPlan;
+use tidegate_model::{Host, Result};
 
 pub use embedded::Embedded;
-pub use engine::{Batches, Declined, Engine, PreparedQuery};
+pub use engine::{Answer, Batches, Caller, Declined, Engine, NativeStatement, Prepared, Work};
 
 /// Starts and connects to nothing yet.
-pub fn open(settings: &EngineSettings) -> Result<Arc<dyn Engine>> {
+pub fn open(settings: &EngineSettings, host: &Host) -> Result<Arc<dyn Engine>> {
     Ok(match settings.kind {
         EngineKind::DataFusion => Arc::new(Embedded::new(settings)?),
         EngineKind::DuckDb => Arc::new(duckdb::DuckDb::new(settings)),
-        kind @ (EngineKind::Trino | EngineKind::Spark) => Arc::new(Unsupported(kind)),
+        EngineKind::Trino => Arc::new(trino::Trino::new(settings)?),
+        EngineKind::Spark => Arc::new(spark::Spark::new(settings, host)?),
     })
-}
-
-/// An engine that a config may name, and that routing passes over.
-#[derive(Debug)]
-struct Unsupported(EngineKind);
-
-#[async_trait]
-impl Engine for Unsupported {
-    async fn probe(&self) -> Result<String> {
-        Err(Error::unsupported(format_args!("the engine type {}", self.0)))
-    }
-
-    async fn prepare(&self, _: &Arc<QueryPlan>) -> Result<Box<dyn PreparedQuery>, Declined> {
-        Err(Declined(format!("is of the type {}, which is not supported yet", self.0)))
-    }
 }

@@ -3,7 +3,6 @@
 mod engines;
 mod evolution;
 mod history;
-mod postgresql;
 mod row_changes;
 mod sample;
 mod sharing;
