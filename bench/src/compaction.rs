@@ -71,7 +71,10 @@ pub async fn run(options: Options) -> Result<()> {
             lineitem::roll_back(&bench.lake, &bench.original).await?;
             bench.original.storage().discard(&outputs).await;
         }
+        // The second run finds memory that the first has just freed, which a virtual machine maps faster.
+        ours.reverse();
     }
+    ours.sort_by_key(|(limit, ..)| std::cmp::Reverse(*limit));
 
     let peer = Timings::of(peer_seconds);
     let line = |[name, time, speed, size, peak]: [&str; 5]| println!("{name:<28}{time:<26}{speed:<8}{size:<12}{peak}");

@@ -4,31 +4,73 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use tidegate_model::Result;
-use tidegate_sql::QueryPlan;
+use tidegate_sql::{QueryPlan, WritePlan};
 
-/// Rows in the plan's column order. The router casts them to the plan's schema. Dropping the stream stops the query.
+/// Dropping the stream stops the query on its engine.
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 /// Why an engine cannot run a plan, in words that follow its name: "cannot express the function md5".
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Declined(pub String);
 
+#[derive(Debug, Clone)]
+pub enum Work {
+    Query(Arc<QueryPlan>),
+    Write(Arc<WritePlan>),
+    Native(Arc<NativeStatement>),
+}
+
+/// Text in the engine's own dialect, sent as it is. Catalog and schema are the session's, by our names.
+#[derive(Debug)]
+pub struct NativeStatement {
+    pub sql: String,
+    pub catalog: String,
+    pub schema: Option<String>,
+}
+
+/// Whose statement it is, for the engine's own records.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    pub user: String,
+    pub query_id: String,
+}
+
+pub enum Answer {
+    /// For a [`Work::Query`] the columns are the plan's, in its order, and the router casts them to its schema.
+    Rows { schema: SchemaRef, batches: Batches },
+    /// A write is committed. It has no count if the engine gives none.
+    Written { rows: Option<u64> },
+}
+
 #[async_trait]
 pub trait Engine: Debug + Send + Sync {
     /// The engine's version, or why it is not available and how to mend that.
     async fn probe(&self) -> Result<String>;
 
-    /// Succeeds only if the engine is up and would give exactly the plan's answer.
-    async fn prepare(&self, plan: &Arc<QueryPlan>) -> Result<Box<dyn PreparedQuery>, Declined>;
+    /// Succeeds only if the engine would give exactly the plan's answer. It runs nothing.
+    async fn prepare(&self, work: &Work) -> Result<Box<dyn Prepared>, Declined>;
 }
 
 #[async_trait]
-pub trait PreparedQuery: Send + Sync {
+pub trait Prepared: Send + Sync {
     /// The SQL that the engine is sent, if it is sent any.
     fn sql(&self) -> Option<&str>;
 
-    async fn run(self: Box<Self>) -> Result<Batches>;
+    /// Whether it reads exactly the planned snapshots, without which its result must not be cached.
+    fn reads_planned_snapshots(&self) -> bool {
+        true
+    }
+
+    /// The kind of an error, from here or from the stream, tells the router what to do:
+    ///
+    /// - `Unavailable`: the engine is down or was lost. A write that fails so never reached it.
+    /// - `OutOfMemory`, `Unsupported`: the engine is sound, and another one may succeed.
+    /// - `CommitUnknown`: a write reached the engine, and its outcome is not known.
+    ///
+    /// Dropping the future stops the statement.
+    async fn run(self: Box<Self>, caller: &Caller) -> Result<Answer>;
 }

@@ -1,158 +1,110 @@
-//! Aggregates and window functions.
+//! Aggregates.
 
 use arrow::datatypes::DataType;
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
-use datafusion::logical_expr::{
-    Aggregate, Expr, SortExpr, Window, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
-};
+use datafusion::logical_expr::{Aggregate, Expr, SortExpr};
 
 use super::expression::{Scope, unaliased};
 use super::relation::{Relation, Selection, direction};
-use super::{Generator, Operand, Sql, inexpressible, integer, list};
+use super::{Generator, Operand, Sql, inexpressible, list};
 use crate::Declined;
+
+/// An aggregate, with or without a window.
+pub(super) struct Call<'a> {
+    pub name: &'a str,
+    pub arguments: &'a [Expr],
+    pub is_distinct: bool,
+    pub filter: Option<&'a Expr>,
+    pub result: DataType,
+}
 
 impl Generator<'_> {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Relation, Declined> {
-        let (input, scope) = self.input(&aggregate.input)?;
-        let (mut selection, references) = (Selection::default(), self.outer_references);
-        for key in &aggregate.group_expr {
-            let key = self.visible_value(key, &scope)?;
-            self.select(&mut selection, Ok(key));
-        }
+        let (mut input, scope) = self.input(&aggregate.input)?;
+        let (references, mut values) = (self.outer_references, Vec::new());
         for expression in &aggregate.aggr_expr {
-            let Expr::AggregateFunction(call) = unaliased(expression) else { return inexpressible(expression) };
-            let arguments = self.arguments(&call.params.args, &scope)?;
-            let order = self.order_by(&call.params.order_by, &scope)?;
-            let call_sql = aggregate_call(call.func.name(), &arguments, call.params.distinct, &order)?;
-            let filter = self.filter_clause(call.params.filter.as_deref(), &scope)?;
-            let value = self.typed(format_args!("{call_sql}{filter}"), &scope.type_of(expression)?)?;
-            self.select(&mut selection, Ok(value));
+            let Expr::AggregateFunction(function) = unaliased(expression) else { return inexpressible(expression) };
+            let (name, parameters, result) = (function.func.name(), &function.params, scope.type_of(expression)?);
+            let (is_distinct, filter) = (parameters.distinct, parameters.filter.as_deref());
+            // Without an order of its own, it takes that of a sorted subquery.
+            let order = Some(self.order_by(&parameters.order_by, &scope)?).filter(|own| !own.is_empty());
+            let order = order.unwrap_or_else(|| if is_distinct { String::new() } else { input.order_by() });
+            let call = Call { name, arguments: &parameters.args, is_distinct, filter, result };
+            values.push(self.aggregate_call(&call, &order, "", &scope, &mut input)?);
         }
+        let grouped = match &aggregate.group_expr[..] {
+            [Expr::GroupingSet(sets)] => self.grouping_sets(sets, &values, input, &scope)?,
+            keys => self.group(keys, values, &input, &scope)?,
+        };
         // SQL would give such an aggregate to the outer query.
         if self.outer_references > references {
             return inexpressible("an aggregate of an outer query's column");
         }
-        let keys = match aggregate.group_expr.len() {
-            0 if aggregate.aggr_expr.is_empty() => " GROUP BY ()".to_owned(),
-            0 => String::new(),
-            count => format!(" GROUP BY {}", list(1..=count)),
-        };
-        Ok(self.derive(selection, &format!("{}{keys}", input.from)))
+        Ok(grouped)
     }
 
-    pub(super) fn window(&mut self, window: &Window) -> Result<Relation, Declined> {
-        let (mut input, scope) = self.input(&window.input)?;
-        let (input_is_sorted, references) = (!std::mem::take(&mut input.order).is_empty(), self.outer_references);
-        let mut selection = Selection::of(&input);
-        for expression in &window.window_expr {
-            let Expr::WindowFunction(call) = unaliased(expression) else { return inexpressible(expression) };
-            if input_is_sorted && call.params.order_by.iter().all(|key| !key.expr.any_column_refs()) {
-                return inexpressible("a window that takes its order from a subquery");
-            }
-            let call = self.window_call(call, &scope)?;
-            let value = self.typed(call, &scope.type_of(expression)?)?;
-            self.select(&mut selection, Ok(value));
+    fn group(
+        &mut self,
+        keys: &[Expr],
+        values: Vec<String>,
+        input: &Relation,
+        scope: &Scope,
+    ) -> Result<Relation, Declined> {
+        let mut selection = Selection::default();
+        for key in keys {
+            let key = self.group_key(key, scope)?;
+            // A bare number would be taken for a position again.
+            let key = if key.constant.is_some() { self.typed(&key, &key.data_type)? } else { key.sql };
+            self.select(&mut selection, Ok(key));
         }
-        if self.outer_references > references {
-            return inexpressible("a window over an outer query's column");
+        if values.is_empty() {
+            self.select_extra(&mut selection, "count(*)");
         }
-        Ok(self.derive(selection, &input.from))
+        values.into_iter().for_each(|value| self.select(&mut selection, Ok(value)));
+        let group_by = if keys.is_empty() { String::new() } else { format!(" GROUP BY {}", list(1..=keys.len())) };
+        Ok(self.derive(selection, &format!("{}{group_by}", input.from)))
     }
 
-    /// An aggregate may return one of its arguments, as `min` does.
-    fn arguments(&mut self, expressions: &[Expr], scope: &Scope) -> Result<Vec<Operand>, Declined> {
-        let mut operands = self.operands(expressions, scope)?;
-        for (operand, expression) in operands.iter_mut().zip(expressions) {
-            if operand.data_type.is_floating() {
-                operand.sql = self.visible_value(expression, scope)?;
-            }
+    /// Adds to `input` a column that numbers the rows, for an engine whose aggregate has no ORDER BY.
+    pub(super) fn aggregate_call(
+        &mut self,
+        call: &Call<'_>,
+        order: &str,
+        over: &str,
+        scope: &Scope,
+        input: &mut Relation,
+    ) -> Sql {
+        let mut arguments = self.operands(call.arguments, scope)?;
+        if arguments.is_empty() {
+            arguments.push(self.dialect.constant(1.into())?);
         }
-        Ok(operands)
+        let filter = call.filter.map(|filter| self.boolean(filter, scope)).transpose()?;
+        if let (Some(filter), Some(value)) = (&filter, arguments.first_mut()) {
+            *value = Operand::computed(format!("(CASE WHEN {filter} THEN {value} END)"), value.data_type.clone());
+        }
+        let name = if call.is_distinct { format!("{}_distinct", call.name) } else { call.name.to_owned() };
+        let name = if over.is_empty() { name } else { self.window_variant(name, &arguments, &call.result) };
+        let mut rank = "0".to_owned();
+        if !order.is_empty()
+            && self.dialect.expand(self.dialect.find(&name, &arguments, &call.result)?.1)?.contains("$RANK")
+        {
+            let mut selection = Selection::of(input);
+            rank = self.select_extra(&mut selection, &format!("row_number() OVER ({order})"));
+            *input = self.derive(selection, &input.from);
+        }
+        let words =
+            [("ORDER", order), ("OVER", over), ("RANK", &rank), ("FILTER", filter.as_deref().unwrap_or("true"))];
+        self.dialect.call_with(&name, &arguments, &call.result, &words)
     }
 
-    fn window_call(&mut self, call: &WindowFunction, scope: &Scope) -> Sql {
-        let (name, parameters) = (call.fun.name(), &call.params);
-        let arguments = self.arguments(&parameters.args, scope)?;
-        let is_count =
-            |operand: &Operand, least| operand.integer().is_some_and(|count| (least..1 << 31).contains(&count));
-        let (function, has_frame) = match (&call.fun, name, &arguments[..]) {
-            (WindowFunctionDefinition::AggregateUDF(_), ..) => {
-                (aggregate_call(name, &arguments, parameters.distinct, "")?, true)
-            }
-            (_, "row_number" | "rank" | "dense_rank" | "percent_rank" | "cume_dist", []) => {
-                (format!("{name}()"), false)
-            }
-            (_, "lag" | "lead", [value]) => (format!("{name}({value})"), false),
-            (_, "lag" | "lead", [value, offset]) if is_count(offset, 0) => {
-                (format!("{name}({value}, {offset})"), false)
-            }
-            (_, "lag" | "lead", [value, offset, Operand { constant: Some(default), .. }])
-                if is_count(offset, 0)
-                    && let Ok(default) = default.cast_to(&value.data_type) =>
-            {
-                (format!("{name}({value}, {offset}, {})", self.dialect.literal(&default)?), false)
-            }
-            (_, "first_value" | "last_value", [value]) => (format!("{name}({value})"), true),
-            (_, "nth_value", [value, position]) if is_count(position, 1) => {
-                (format!("{name}({value}, {position})"), true)
-            }
-            _ => return inexpressible(format_args!("the window function {name}")),
-        };
-        if parameters.null_treatment == Some(NullTreatment::IgnoreNulls) {
-            return inexpressible("IGNORE NULLS");
-        }
-        let filter = self.filter_clause(parameters.filter.as_deref(), scope)?;
-        let groups = list(self.operands(&parameters.partition_by, scope)?);
-        let groups = if groups.is_empty() { groups } else { format!("PARTITION BY {groups}") };
-        let order = self.order_by(&parameters.order_by, scope)?;
-        let frame = if has_frame { frame(&parameters.window_frame)? } else { String::new() };
-        Ok(format!("{function}{filter} OVER ({groups}{order}{frame})"))
+    /// A rule for `name_over` says that the aggregate is written differently, or not at all, with a window.
+    fn window_variant(&self, name: String, arguments: &[Operand], result: &DataType) -> String {
+        let variant = format!("{name}_over");
+        if self.dialect.has_rule(&variant, arguments, result) { variant } else { name }
     }
 
     pub(super) fn order_by(&mut self, keys: &[SortExpr], scope: &Scope) -> Sql {
-        let keys = keys.iter().map(|key| Ok(format!("{} {}", self.value(&key.expr, scope)?, direction(key))));
+        let keys = keys.iter().map(|key| Ok(format!("{} {}", self.sort_key(&key.expr, scope)?, direction(key))));
         let keys = list(keys.collect::<Result<Vec<_>, Declined>>()?);
         Ok(if keys.is_empty() { keys } else { format!(" ORDER BY {keys}") })
     }
-
-    fn filter_clause(&mut self, filter: Option<&Expr>, scope: &Scope) -> Sql {
-        filter.map_or(Ok(String::new()), |filter| Ok(format!(" FILTER (WHERE {})", self.value(filter, scope)?)))
-    }
-}
-
-fn aggregate_call(name: &str, arguments: &[Operand], is_distinct: bool, order: &str) -> Sql {
-    let distinct = if is_distinct { "DISTINCT " } else { "" };
-    match (name, arguments) {
-        ("count", []) => Ok("count(*)".into()),
-        ("count", [Operand { constant: Some(value), .. }]) if !value.is_null() && !is_distinct => Ok("count(*)".into()),
-        ("count" | "min" | "max" | "bool_and" | "bool_or", [value]) => Ok(format!("{name}({distinct}{value})")),
-        ("sum", [value]) if value.data_type.is_numeric() => Ok(format!("sum({distinct}{value})")),
-        ("avg", [value]) if value.data_type == DataType::Float64 => Ok(format!("avg({distinct}{value})")),
-        ("string_agg", [value, separator]) if separator.text().is_some() && !order.is_empty() && !is_distinct => {
-            Ok(format!("string_agg({value}, {separator}{order})"))
-        }
-        _ => inexpressible(format_args!("the aggregate {name}")),
-    }
-}
-
-fn frame(frame: &WindowFrame) -> Sql {
-    let units = match frame.units {
-        WindowFrameUnits::Rows => "ROWS",
-        WindowFrameUnits::Range => "RANGE",
-        WindowFrameUnits::Groups => return inexpressible("a GROUPS frame"),
-    };
-    let bound = |bound: &WindowFrameBound| {
-        let (distance, side) = match bound {
-            WindowFrameBound::CurrentRow => return Ok("CURRENT ROW".to_owned()),
-            WindowFrameBound::Preceding(distance) => (distance, "PRECEDING"),
-            WindowFrameBound::Following(distance) => (distance, "FOLLOWING"),
-        };
-        match integer(distance) {
-            _ if distance.is_null() => Ok(format!("UNBOUNDED {side}")),
-            Some(rows) if frame.units == WindowFrameUnits::Rows => Ok(format!("{rows} {side}")),
-            // Engines differ where the key plus the distance overflows.
-            _ => inexpressible("a RANGE frame with a distance"),
-        }
-    };
-    Ok(format!(" {units} BETWEEN {} AND {}", bound(&frame.start_bound)?, bound(&frame.end_bound)?))
 }

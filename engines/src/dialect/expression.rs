@@ -1,18 +1,21 @@
-//! Scalar expressions and subqueries.
+//! Scalar expressions.
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchemaRef, DataFusionError, ExprSchema, ScalarValue, plan_datafusion_err};
-use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, Subquery};
-use tidegate_lake::scan::FLOAT_KEY;
+use datafusion::logical_expr::expr::InList;
+use datafusion::logical_expr::utils::split_binary_owned;
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
 
 use super::relation::Relation;
-use super::{CastRules, Generator, Operand, Sql, inexpressible, list};
+use super::{Generator, Operand, Sql, inexpressible, list};
 use crate::Declined;
 
-/// Some translations repeat an operand, which doubles the text at each level of nesting.
+/// Rules repeat an operand that has a subquery, which multiplies the text at each level of nesting.
 const MAX_EXPRESSION_BYTES: usize = 4 << 20;
+
+/// The rule for the casts that type coercion inserts, which are Arrow's.
+pub(super) const COERCE: &str = "coerce";
 
 /// The columns that an expression can see.
 #[derive(Debug, Clone, Default)]
@@ -30,6 +33,10 @@ impl Scope {
 
     pub fn type_of(&self, expression: &Expr) -> Result<DataType, Declined> {
         expression.get_type(self).or_else(|_| inexpressible(expression))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().flat_map(|(_, names)| names).any(|own| own.as_deref() == Ok(name))
     }
 
     fn matches(&self, column: &Column) -> impl Iterator<Item = (&FieldRef, &Sql)> {
@@ -61,37 +68,48 @@ pub(super) fn unaliased(mut expression: &Expr) -> &Expr {
 }
 
 pub(super) fn has_subquery(expression: &Expr) -> bool {
-    let is_subquery = |part: &Expr| Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_)));
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_)))
+    };
     expression.exists(is_subquery).unwrap_or(true)
+}
+
+/// Engines differ on the NULLs and floats inside nested values, and some cannot group maps.
+pub(super) fn check_groupable(data_type: &DataType) -> Result<(), Declined> {
+    match data_type {
+        DataType::List(element) if !element.data_type().is_nested() && !element.data_type().is_floating() => Ok(()),
+        nested if nested.is_nested() => inexpressible("grouping by a nested value"),
+        _ => Ok(()),
+    }
 }
 
 impl Generator<'_> {
     pub(super) fn value(&mut self, expression: &Expr, scope: &Scope) -> Sql {
-        let operand = self.operand(expression, scope)?;
-        self.dialect.type_name(&operand.data_type)?;
-        Ok(operand.sql)
+        Ok(self.operand(expression, scope)?.sql)
     }
 
-    /// For a value that may reach the result, where the sign of a zero shows.
-    pub(super) fn visible_value(&mut self, expression: &Expr, scope: &Scope) -> Sql {
-        let value = self.value(expression, scope)?;
-        match unaliased(expression) {
-            Expr::ScalarFunction(call) if call.name() == FLOAT_KEY => {
-                Ok(format!("({value} + {})", self.typed(0, &scope.type_of(expression)?)?))
-            }
-            _ => Ok(value),
+    pub(super) fn boolean(&mut self, expression: &Expr, scope: &Scope) -> Sql {
+        self.cast(expression, &DataType::Boolean, COERCE, scope)
+    }
+
+    pub(super) fn sort_key(&mut self, expression: &Expr, scope: &Scope) -> Sql {
+        match self.operand(expression, scope)? {
+            key if key.data_type.is_nested() => inexpressible("sorting by a nested value"),
+            // A bare number would be taken for a position.
+            key if key.constant.is_some() => self.typed(&key, &key.data_type),
+            key => Ok(key.sql),
         }
     }
 
-    pub(super) fn operands(&mut self, expressions: &[Expr], scope: &Scope) -> Result<Vec<Operand>, Declined> {
-        let operand = |expression| {
-            let operand = self.operand(expression, scope)?;
-            self.dialect.type_name(&operand.data_type).map(|_| operand)
-        };
-        expressions.iter().map(operand).collect()
+    pub(super) fn group_key(&mut self, expression: &Expr, scope: &Scope) -> Result<Operand, Declined> {
+        let key = self.operand(expression, scope)?;
+        check_groupable(&key.data_type).map(|()| key)
     }
 
-    /// Unlike a value, this may be a constant of a type that only some operators take, such as an interval.
+    pub(super) fn operands(&mut self, expressions: &[Expr], scope: &Scope) -> Result<Vec<Operand>, Declined> {
+        expressions.iter().map(|expression| self.operand(expression, scope)).collect()
+    }
+
     pub(super) fn operand(&mut self, expression: &Expr, scope: &Scope) -> Result<Operand, Declined> {
         let constant = match unaliased(expression) {
             Expr::Literal(value, _) => Some(value.clone()),
@@ -99,170 +117,135 @@ impl Generator<'_> {
             other => tidegate_sql::evaluate_constant(other),
         };
         if let Some(value) = constant {
-            return Ok(Operand {
-                sql: self.dialect.literal(&value)?,
-                data_type: value.data_type(),
-                constant: Some(value),
-            });
+            return self.dialect.constant(value);
         }
         let data_type = scope.type_of(expression)?;
         let sql = self.compute(unaliased(expression), &data_type, scope)?;
         if sql.len() > MAX_EXPRESSION_BYTES {
             return inexpressible("an expression of this size");
         }
-        Ok(Operand { sql, data_type, constant: None })
+        Ok(Operand::computed(sql, data_type))
     }
 
     fn compute(&mut self, expression: &Expr, result: &DataType, scope: &Scope) -> Sql {
-        let not = |negated| if negated { "NOT " } else { "" };
-        let mut test = |value: &Expr, test: &str| Ok(format!("({} IS {test})", self.value(value, scope)?));
+        let not = |negated, sql: String| if negated { format!("(NOT {sql})") } else { sql };
+        let mut truth = |value: &Expr, test: &str| Ok(format!("({} IS {test})", self.boolean(value, scope)?));
         match expression {
-            Expr::IsNull(value) | Expr::IsUnknown(value) => test(value, "NULL"),
-            Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => test(value, "NOT NULL"),
-            Expr::IsTrue(value) => test(value, "NOT DISTINCT FROM true"),
-            Expr::IsNotTrue(value) => test(value, "DISTINCT FROM true"),
-            Expr::IsFalse(value) => test(value, "NOT DISTINCT FROM false"),
-            Expr::IsNotFalse(value) => test(value, "DISTINCT FROM false"),
+            Expr::IsTrue(value) => truth(value, "NOT DISTINCT FROM true"),
+            Expr::IsNotTrue(value) => truth(value, "DISTINCT FROM true"),
+            Expr::IsFalse(value) => truth(value, "NOT DISTINCT FROM false"),
+            Expr::IsNotFalse(value) => truth(value, "DISTINCT FROM false"),
+            Expr::IsNull(value) | Expr::IsUnknown(value) => Ok(format!("({} IS NULL)", self.value(value, scope)?)),
+            Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => {
+                Ok(format!("({} IS NOT NULL)", self.value(value, scope)?))
+            }
             Expr::Column(column) => scope.name(column),
             Expr::OuterReferenceColumn(_, column) => {
                 self.outer_references += 1;
                 let owner = self.outer.iter().rfind(|scope| scope.matches(column).next().is_some());
                 owner.unwrap_or(&Scope::default()).name(column)
             }
-            Expr::Not(value) => Ok(format!("(NOT {})", self.value(value, scope)?)),
-            Expr::Negative(value) if result.is_numeric() => Ok(format!("(- {})", self.value(value, scope)?)),
+            Expr::Not(value) => Ok(not(true, self.boolean(value, scope)?)),
+            Expr::Negative(value) => self.call("pg_negate", &[value], result, scope),
             Expr::BinaryExpr(binary) => self.binary(binary, result, scope),
             Expr::Between(between) => {
                 let value = self.operand(&between.expr, scope)?;
                 let (low, high) = (self.operand(&between.low, scope)?, self.operand(&between.high, scope)?);
-                let (low, high) = (self.comparison(&value, ">=", &low)?, self.comparison(&value, "<=", &high)?);
-                Ok(format!("({}({low} AND {high}))", not(between.negated)))
+                let low = self.comparison(&value, Operator::GtEq, &low)?;
+                Ok(not(between.negated, format!("({low} AND {})", self.comparison(&value, Operator::LtEq, &high)?)))
             }
-            Expr::InList(test) if !test.list.is_empty() => {
-                let (value, items) = (self.operand(&test.expr, scope)?, self.operands(&test.list, scope)?);
-                items.iter().try_for_each(|item| self.check_comparable(&value.data_type, &item.data_type))?;
-                Ok(format!("({value} {}IN ({}))", not(test.negated), list(items)))
-            }
-            Expr::Like(like) => Ok(format!("({}{})", not(like.negated), self.like(like, scope)?)),
+            Expr::InList(test) if !test.list.is_empty() => Ok(not(test.negated, self.in_list(test, scope)?)),
+            Expr::Like(like) => Ok(not(like.negated, self.like(like, scope)?)),
             Expr::Case(case) => self.case(case, result, scope),
-            Expr::Cast(cast) => self.cast(&cast.expr, result, CastRules::Arrow, scope),
-            Expr::ScalarFunction(call) => self.call(call, result, scope),
-            Expr::Exists(test) => {
-                let rows = self.subquery(&test.subquery, scope)?;
-                Ok(format!("({}EXISTS (SELECT 1 FROM {}))", not(test.negated), rows.from))
-            }
-            Expr::InSubquery(test) => {
-                let value = self.operand(&test.expr, scope)?;
-                for field in test.subquery.subquery.schema().fields() {
-                    self.check_comparable(&value.data_type, field.data_type())?;
-                }
-                Ok(format!("({value} {}IN {})", not(test.negated), self.one_column(&test.subquery, scope)?))
-            }
-            Expr::ScalarSubquery(subquery) => self.one_column(subquery, scope),
-            Expr::GroupingSet(_) => inexpressible("grouping sets"),
+            Expr::Cast(cast) => self.cast(&cast.expr, result, COERCE, scope),
+            Expr::ScalarFunction(call) => match (call.name(), &call.args[..]) {
+                ("pg_cast", [value, _]) => self.cast(value, result, "pg_cast", scope),
+                (name, arguments) => self.call(name, &arguments.iter().collect::<Vec<_>>(), result, scope),
+            },
+            Expr::Exists(test) => Ok(not(test.negated, format!("({})", self.exists(&test.subquery, scope)?))),
+            Expr::InSubquery(test) => self.in_subquery(test, false, scope),
+            Expr::SetComparison(test) => self.set_comparison(test, scope),
+            Expr::ScalarSubquery(subquery) => self.scalar_subquery(subquery, scope),
             other => inexpressible(other),
         }
     }
 
     pub(super) fn same_type(&self, left: &DataType, right: &DataType) -> bool {
-        self.dialect.type_name(left).is_ok_and(|name| self.dialect.type_name(right) == Ok(name))
+        self.dialect.same_type(left, right)
     }
 
-    /// The engine's implicit casts are never relied on.
-    fn check_comparable(&self, left: &DataType, right: &DataType) -> Result<(), Declined> {
-        if self.same_type(left, right) || (left.is_signed_integer() && right.is_signed_integer()) {
-            return Ok(());
+    pub(super) fn comparison(&self, left: &Operand, operator: Operator, right: &Operand) -> Sql {
+        let (name, operands) = (operator.to_string(), [left.clone(), right.clone()]);
+        self.dialect.call(&name, &operands, &DataType::Boolean)
+    }
+
+    fn in_list(&mut self, test: &InList, scope: &Scope) -> Sql {
+        let (value, items) = (self.operand(&test.expr, scope)?, self.operands(&test.list, scope)?);
+        let equalities = items.iter().map(|item| self.comparison(&value, Operator::Eq, item));
+        let equalities = equalities.collect::<Result<Vec<_>, _>>()?;
+        if value.data_type.is_floating() && !self.dialect.abilities().ordered_nan {
+            return Ok(format!("({})", equalities.join(" OR ")));
         }
-        inexpressible(format_args!("a comparison of {left} with {right}"))
-    }
-
-    pub(super) fn comparison(&self, left: &Operand, operator: &str, right: &Operand) -> Sql {
-        self.check_comparable(&left.data_type, &right.data_type)?;
-        Ok(format!("({left} {operator} {right})"))
+        Ok(format!("({value} IN ({}))", list(items)))
     }
 
     fn binary(&mut self, binary: &BinaryExpr, result: &DataType, scope: &Scope) -> Sql {
-        let (left, right) = (self.operand(&binary.left, scope)?, self.operand(&binary.right, scope)?);
-        let standard = match binary.op {
-            Operator::And => "AND",
-            Operator::Or => "OR",
-            Operator::Eq => "=",
-            Operator::NotEq => "<>",
-            Operator::Lt => "<",
-            Operator::LtEq => "<=",
-            Operator::Gt => ">",
-            Operator::GtEq => ">=",
-            Operator::IsDistinctFrom => "IS DISTINCT FROM",
-            Operator::IsNotDistinctFrom => "IS NOT DISTINCT FROM",
-            other => return self.dialect.operator(&left, other, &right, result),
-        };
-        self.comparison(&left, standard, &right)
-    }
-
-    fn cast(&mut self, value: &Expr, result: &DataType, rules: CastRules, scope: &Scope) -> Sql {
-        let value = self.operand(value, scope)?;
-        match &value.data_type {
-            DataType::Null => self.typed("NULL", result),
-            _ => self.dialect.cast(&value, result, rules),
-        }
-    }
-
-    fn call(&mut self, call: &ScalarFunction, result: &DataType, scope: &Scope) -> Sql {
-        let (left, operator, right) = match (call.name(), &call.args[..]) {
-            // SQL engines count zeros of either sign, and all NaNs, as equal by themselves.
-            (FLOAT_KEY, [value]) => return self.value(value, scope),
-            ("pg_cast", [value, _]) => return self.cast(value, result, CastRules::Postgres, scope),
-            ("pg_negate", [value]) => return Ok(format!("(- {})", self.value(value, scope)?)),
-            ("pg_add", [left, right]) => (left, Operator::Plus, right),
-            ("pg_subtract", [left, right]) => (left, Operator::Minus, right),
-            ("pg_multiply", [left, right]) => (left, Operator::Multiply, right),
-            (name, arguments) => {
-                let arguments = self.operands(arguments, scope)?;
-                return self.dialect.function(name, &arguments, result);
+        let name = match binary.op {
+            Operator::And | Operator::Or => {
+                // A long chain stays flat, as engines limit how deep brackets go.
+                let parts = split_binary_owned(Expr::BinaryExpr(binary.clone()), binary.op);
+                let parts = parts.iter().map(|part| self.boolean(part, scope)).collect::<Result<Vec<_>, _>>()?;
+                return Ok(format!("({})", parts.join(&format!(" {} ", binary.op))));
             }
+            Operator::StringConcat => "join".to_owned(),
+            Operator::BitwiseOr => "bit_or".to_owned(),
+            other => other.to_string(),
         };
-        let (left, right) = (self.operand(left, scope)?, self.operand(right, scope)?);
-        self.dialect.operator(&left, operator, &right, result)
+        self.call(&name, &[&binary.left, &binary.right], result, scope)
     }
 
-    fn like(&mut self, like: &Like, scope: &Scope) -> Sql {
-        let (value, pattern) = (self.operand(&like.expr, scope)?, self.operand(&like.pattern, scope)?);
-        let Some(pattern) = pattern.text() else { return inexpressible("LIKE with a pattern that is not constant") };
-        let ends_in_escape = pattern.chars().rev().take_while(|character| *character == '\\').count() % 2 == 1;
-        if ends_in_escape || like.escape_char.is_some_and(|escape| escape != '\\') || !value.data_type.is_string() {
-            return inexpressible("this use of LIKE");
-        }
-        self.dialect.like(&value, pattern, like.case_insensitive)
+    fn cast(&mut self, value: &Expr, result: &DataType, rule: &str, scope: &Scope) -> Sql {
+        let value = self.operand(value, scope)?;
+        Ok(self.convert(value, result, rule)?.sql)
+    }
+
+    /// `rule` is `pg_cast`, or [`COERCE`].
+    pub(super) fn convert(&self, value: Operand, result: &DataType, rule: &str) -> Result<Operand, Declined> {
+        let sql = match &value.data_type {
+            DataType::Null => self.typed("NULL", result)?,
+            own if self.same_type(own, result) => return Ok(value),
+            _ => self.dialect.call(rule, &[value], result)?,
+        };
+        Ok(Operand::computed(sql, result.clone()))
+    }
+
+    fn call(&mut self, name: &str, arguments: &[&Expr], result: &DataType, scope: &Scope) -> Sql {
+        let name = match name {
+            "pg_add" => "+",
+            "pg_subtract" => "-",
+            "pg_multiply" => "*",
+            "pg_divide" => "/",
+            other => other,
+        };
+        let arguments = arguments.iter().map(|argument| self.operand(argument, scope));
+        let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+        self.dialect.call(name, &self.translate_arguments(name, arguments)?, result)
     }
 
     fn case(&mut self, case: &Case, result: &DataType, scope: &Scope) -> Sql {
         let subject = case.expr.as_ref().map(|subject| self.operand(subject, scope)).transpose()?;
         let mut sql = "(CASE".to_owned();
         for (when, then) in &case.when_then_expr {
-            let when = self.operand(when, scope)?;
             let when = match &subject {
-                Some(subject) => self.comparison(subject, "=", &when)?,
-                None => when.sql,
+                Some(subject) => {
+                    self.operand(when, scope).and_then(|when| self.comparison(subject, Operator::Eq, &when))?
+                }
+                None => self.boolean(when, scope)?,
             };
-            sql += &format!(" WHEN {when} THEN {}", self.cast(then, result, CastRules::Arrow, scope)?);
+            sql += &format!(" WHEN {when} THEN {}", self.cast(then, result, COERCE, scope)?);
         }
         let null = Expr::Literal(ScalarValue::Null, None);
-        let otherwise = self.cast(case.else_expr.as_deref().unwrap_or(&null), result, CastRules::Arrow, scope)?;
+        let otherwise = self.cast(case.else_expr.as_deref().unwrap_or(&null), result, COERCE, scope)?;
         Ok(format!("{sql} ELSE {otherwise} END)"))
-    }
-
-    fn subquery(&mut self, subquery: &Subquery, scope: &Scope) -> Result<Relation, Declined> {
-        self.outer.push(scope.clone());
-        let relation = self.relation(&subquery.subquery);
-        self.outer.pop();
-        relation
-    }
-
-    fn one_column(&mut self, subquery: &Subquery, scope: &Scope) -> Sql {
-        let rows = self.subquery(subquery, scope)?;
-        match &rows.all_columns()?[..] {
-            [column] => Ok(format!("(SELECT {column} FROM {})", rows.from)),
-            _ => inexpressible("a subquery of several columns"),
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Joins. They stay in one FROM clause, as engines do not reorder joins across derived tables.
 
 use datafusion::common::NullEquality;
-use datafusion::logical_expr::{Join, JoinType};
+use datafusion::logical_expr::{Join, JoinType, Operator};
 
 use super::expression::has_subquery;
 use super::relation::{Relation, Selection};
@@ -14,8 +14,8 @@ impl Generator<'_> {
         let (left, left_scope) = self.input(&join.left)?;
         let (right, right_scope) = self.input(&join.right)?;
         let equals = match join.null_equality {
-            NullEquality::NullEqualsNothing => "=",
-            NullEquality::NullEqualsNull => "IS NOT DISTINCT FROM",
+            NullEquality::NullEqualsNothing => Operator::Eq,
+            NullEquality::NullEqualsNull => Operator::IsNotDistinctFrom,
         };
         let mut conditions = Vec::new();
         for (left_key, right_key) in &join.on {
@@ -23,7 +23,7 @@ impl Generator<'_> {
             conditions.push(self.comparison(&keys.0, equals, &keys.1)?);
         }
         if let Some(filter) = &join.filter {
-            conditions.push(self.value(filter, &left_scope.beside(right_scope))?);
+            conditions.push(self.boolean(filter, &left_scope.beside(right_scope))?);
         }
         let condition = conditions.join(" AND ");
         let is_correlated = self.outer_references > references;

@@ -3,8 +3,8 @@
 use datafusion::common::DFSchemaRef;
 use datafusion::logical_expr::{Distinct, DistinctOn, Expr, Limit, LogicalPlan, SortExpr, Union, Values};
 
-use super::expression::Scope;
-use super::{Generator, Sql, inexpressible, integer, list};
+use super::expression::{COERCE, Scope, check_groupable};
+use super::{Generator, Operand, Sql, inexpressible, integer, list};
 use crate::Declined;
 
 /// WITH queries are written out at each use, which can multiply.
@@ -13,7 +13,7 @@ const MAX_NAMES: usize = 100_000;
 pub(super) struct Relation {
     /// A FROM item.
     pub from: String,
-    /// A name for each column of the node. One that cannot be written declines the plan only if it is used.
+    /// A name, or a typed NULL, for each column of the node. One that cannot be written declines the plan only if it is used.
     pub columns: Vec<Sql>,
     /// A derived table has no order, so sort keys travel outwards as extra columns, to each LIMIT and to the result.
     pub order: Vec<SortKey>,
@@ -103,7 +103,7 @@ impl Generator<'_> {
         selection.columns.push(column);
     }
 
-    fn select_extra(&mut self, selection: &mut Selection, value: &str) -> String {
+    pub(super) fn select_extra(&mut self, selection: &mut Selection, value: &str) -> String {
         let name = self.name('c');
         selection.items.push(format!("{value} AS {name}"));
         name
@@ -118,20 +118,33 @@ impl Generator<'_> {
         Relation { from, columns: selection.columns, order: selection.order }
     }
 
+    /// A column keeps its name, so only computed ones need a derived table.
     fn projection(&mut self, input: &LogicalPlan, expressions: &[Expr]) -> Result<Relation, Declined> {
         let (input, scope) = self.input(input)?;
-        let items = input.order.iter().map(|key| key.column.clone()).collect();
-        let mut selection = Selection { items, columns: Vec::new(), order: input.order };
+        let mut selection = Selection { columns: Vec::new(), ..Selection::of(&input) };
         for expression in expressions {
-            let value = self.visible_value(expression, &scope);
-            self.select(&mut selection, value);
+            let column = self.column_for(&mut selection, expression, &scope);
+            selection.columns.push(column);
         }
-        Ok(self.derive(selection, &input.from))
+        Ok(self.extend(selection, input.from))
+    }
+
+    fn column_for(&mut self, selection: &mut Selection, expression: &Expr, scope: &Scope) -> Sql {
+        let value = self.value(expression, scope)?;
+        Ok(if scope.has(&value) { value } else { self.select_extra(selection, &value) })
+    }
+
+    /// For a selection that starts with everything in `from`.
+    fn extend(&mut self, selection: Selection, from: String) -> Relation {
+        match selection.items.len() {
+            1 => Relation { from, columns: selection.columns, order: selection.order },
+            _ => self.derive(selection, &from),
+        }
     }
 
     fn filter(&mut self, input: &LogicalPlan, predicate: &Expr) -> Result<Relation, Declined> {
         let (input, scope) = self.input(input)?;
-        let predicate = self.value(predicate, &scope)?;
+        let predicate = self.condition(predicate, &scope)?;
         Ok(self.derive(Selection::of(&input), &format!("{} WHERE {predicate}", input.from)))
     }
 
@@ -139,7 +152,7 @@ impl Generator<'_> {
         let (input, scope) = self.input(input)?;
         let mut selection = Selection::of(&input);
         selection.order = self.select_keys(&mut selection, keys, &scope)?;
-        let sorted = self.derive(selection, &input.from);
+        let sorted = self.extend(selection, input.from);
         Ok(if fetch.is_some() { self.slice(&sorted, fetch, 0) } else { sorted })
     }
 
@@ -150,8 +163,9 @@ impl Generator<'_> {
         scope: &Scope,
     ) -> Result<Vec<SortKey>, Declined> {
         let select = |key: &SortExpr| {
-            let value = self.value(&key.expr, scope)?;
-            Ok(SortKey { column: self.select_extra(selection, &value), direction: direction(key) })
+            let value = self.sort_key(&key.expr, scope)?;
+            let column = if scope.has(&value) { value } else { self.select_extra(selection, &value) };
+            Ok(SortKey { column, direction: direction(key) })
         };
         keys.iter().map(select).collect()
     }
@@ -161,8 +175,8 @@ impl Generator<'_> {
             None => Ok(None),
             Some(Some(value)) if value.is_null() => Ok(None),
             Some(value) => match value.as_ref().and_then(integer) {
-                // The engine adds the two, and has a lower limit than a bigint's.
-                Some(count @ 0..0x1000_0000_0000_0000) => Ok(Some(count as usize)),
+                // Engines add the two, some as integers.
+                Some(count @ 0..0x4000_0000) => Ok(Some(count as usize)),
                 _ => inexpressible("this LIMIT or OFFSET"),
             },
         };
@@ -174,29 +188,27 @@ impl Generator<'_> {
     fn slice(&mut self, input: &Relation, fetch: Option<usize>, skip: usize) -> Relation {
         let offset = if skip > 0 { format!(" OFFSET {skip}") } else { String::new() };
         let limit = fetch.map(|fetch| format!(" LIMIT {fetch}")).unwrap_or_default();
-        self.derive(Selection::of(input), &format!("{}{}{offset}{limit}", input.from, input.order_by()))
+        let slice = if self.dialect.abilities().offset_before_limit { offset + &limit } else { limit + &offset };
+        self.derive(Selection::of(input), &format!("{}{}{slice}", input.from, input.order_by()))
     }
 
-    fn distinct(&mut self, input: &LogicalPlan) -> Result<Relation, Declined> {
-        let input = self.relation(input)?;
-        let columns = list(input.all_columns()?);
-        if columns.is_empty() {
-            return inexpressible("DISTINCT without columns");
-        }
-        let from = format!("(SELECT DISTINCT {columns} FROM {}) AS {}", input.from, self.name('t'));
-        Ok(Relation { from, columns: input.columns, order: Vec::new() })
+    fn distinct(&mut self, plan: &LogicalPlan) -> Result<Relation, Declined> {
+        plan.schema().fields().iter().try_for_each(|field| check_groupable(field.data_type()))?;
+        let input = self.relation(plan)?;
+        self.named(&format!("SELECT DISTINCT {} FROM {}", list(input.all_columns()?), input.from), input.columns.len())
     }
 
     fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<Relation, Declined> {
         let Some(keys) = &distinct.sort_expr else { return inexpressible("DISTINCT ON without ORDER BY") };
         let (input, scope) = self.input(&distinct.input)?;
-        let mut selection = Selection::default();
+        let mut selection = Selection { columns: Vec::new(), ..Selection::of(&input) };
         for expression in &distinct.select_expr {
-            let value = self.visible_value(expression, &scope);
-            self.select(&mut selection, value);
+            let column = self.column_for(&mut selection, expression, &scope);
+            selection.columns.push(column);
         }
         selection.order = self.select_keys(&mut selection, keys, &scope)?;
-        let (groups, order) = (list(self.operands(&distinct.on_expr, &scope)?), self.order_by(keys, &scope)?);
+        let groups = distinct.on_expr.iter().map(|key| self.group_key(key, &scope));
+        let (groups, order) = (list(groups.collect::<Result<Vec<_>, _>>()?), self.order_by(keys, &scope)?);
         let rank = self.select_extra(&mut selection, &format!("row_number() OVER (PARTITION BY {groups}{order})"));
         let ranked = self.derive(selection, &input.from);
         Ok(self.derive(Selection::of(&ranked), &format!("{} WHERE {rank} = 1", ranked.from)))
@@ -206,30 +218,34 @@ impl Generator<'_> {
         let mut branches = Vec::new();
         for plan in &union.inputs {
             let input = self.relation(plan)?;
-            let mut fields = plan.schema().fields().iter().zip(union.schema.fields());
-            if !fields.all(|(own, common)| self.same_type(own.data_type(), common.data_type())) {
-                return inexpressible("a UNION of different types");
-            }
-            branches.push(format!("SELECT {} FROM {}", list(input.all_columns()?), input.from));
+            let own = input.all_columns()?.into_iter().zip(plan.schema().fields());
+            let row =
+                self.row(own.map(|(name, field)| Operand::computed(name, field.data_type().clone())), &union.schema)?;
+            branches.push(format!("SELECT {row} FROM {}", input.from));
         }
-        self.named(&branches.join(" UNION ALL "), &union.schema)
+        self.named(&branches.join(" UNION ALL "), union.schema.fields().len())
     }
 
     fn values(&mut self, values: &Values) -> Result<Relation, Declined> {
         let mut rows = Vec::new();
         for row in &values.values {
             let row = self.operands(row, &Scope::default())?;
-            if !row.iter().zip(values.schema.fields()).all(|(own, all)| self.same_type(&own.data_type, all.data_type()))
-            {
-                return inexpressible("VALUES of different types");
-            }
-            rows.push(format!("({})", list(row)));
+            // The first column keeps Trino from taking a lone struct for the row.
+            rows.push(format!("(1, {})", self.row(row, &values.schema)?));
         }
-        self.named(&format!("VALUES {}", list(rows)), &values.schema)
+        let mut relation = self.named(&format!("VALUES {}", list(rows)), values.schema.fields().len() + 1)?;
+        let _first = relation.columns.remove(0);
+        Ok(relation)
     }
 
-    fn named(&mut self, query: &str, schema: &DFSchemaRef) -> Result<Relation, Declined> {
-        let names: Vec<_> = schema.fields().iter().map(|_| self.name('c')).collect();
+    fn row(&self, values: impl IntoIterator<Item = Operand>, schema: &DFSchemaRef) -> Sql {
+        let values = values.into_iter().zip(schema.fields());
+        let values = values.map(|(value, field)| self.convert(value, field.data_type(), COERCE));
+        Ok(list(values.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    pub(super) fn named(&mut self, query: &str, columns: usize) -> Result<Relation, Declined> {
+        let names: Vec<_> = (0..columns).map(|_| self.name('c')).collect();
         if names.is_empty() {
             return inexpressible("rows without columns");
         }

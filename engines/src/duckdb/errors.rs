@@ -2,9 +2,9 @@
 
 use tidegate_model::{Error, ErrorKind};
 
-use crate::dialect::DuckDbDialect;
+use crate::dialect::raised;
 
-const CLASSES: [(&str, ErrorKind); 9] = [
+const CLASSES: [(&str, ErrorKind); 11] = [
     ("Invalid Input Error: More than one row", ErrorKind::Cardinality),
     ("Out of Range Error", ErrorKind::OutOfRange),
     // Generated SQL never parses users' text, so a conversion can only fail by range.
@@ -14,14 +14,16 @@ const CLASSES: [(&str, ErrorKind); 9] = [
     ("IO Error", ErrorKind::Io),
     ("Invalid Input Error", ErrorKind::InvalidData),
     ("Not implemented Error", ErrorKind::Unsupported),
+    ("Binder Error", ErrorKind::Unsupported),
+    ("Catalog Error", ErrorKind::Unsupported),
     ("Parser Error: Max expression depth", ErrorKind::TooComplex),
 ];
 
 pub(super) fn classify(text: &str) -> Error {
     // Later lines quote the generated SQL, or advise settings that clients cannot reach.
     let line = text.lines().next().unwrap_or_default();
-    if line.ends_with(&format!("Invalid Input Error: {}", DuckDbDialect::DIVISION_BY_ZERO)) {
-        return ErrorKind::DivisionByZero.error(DuckDbDialect::DIVISION_BY_ZERO);
+    if let Some(error) = raised(line) {
+        return error;
     }
     let found = CLASSES.iter().find_map(|(class, kind)| Some((*kind, &line[line.find(class)?..])));
     let (kind, message) = found.unwrap_or((ErrorKind::Internal, line));
@@ -30,5 +32,6 @@ pub(super) fn classify(text: &str) -> Error {
 
 /// After other errors DuckDB may have invalidated its database.
 pub(super) fn leaves_process_sound(error: &Error) -> bool {
-    matches!(error.kind, ErrorKind::DivisionByZero | ErrorKind::OutOfRange | ErrorKind::Cardinality)
+    let is_about_values = error.kind.sqlstate().starts_with("22") && error.kind != ErrorKind::InvalidData;
+    is_about_values || error.kind == ErrorKind::Cardinality
 }

@@ -13,10 +13,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tidegate_config::EngineSettings;
 use tidegate_model::Result;
-use tidegate_sql::QueryPlan;
 
-use crate::dialect::{self, DuckDbDialect};
-use crate::{Batches, Declined, Engine, PreparedQuery};
+use crate::dialect::{self, DuckDbDialect, Generated};
+use crate::{Answer, Caller, Declined, Engine, Prepared, Work};
 pub use host::host_main;
 use pool::Pool;
 
@@ -42,31 +41,34 @@ impl Engine for DuckDb {
         self.pool.version().await
     }
 
-    async fn prepare(&self, plan: &Arc<QueryPlan>) -> Result<Box<dyn PreparedQuery>, Declined> {
+    async fn prepare(&self, work: &Work) -> Result<Box<dyn Prepared>, Declined> {
+        if let Work::Write(_) = work {
+            return Err(Declined("cannot write; that takes Trino or Spark, or DataFusion for an INSERT".into()));
+        }
         if let Err(error) = self.pool.version().await {
             let hint = error.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
             return Err(Declined(format!("is not available: {}{hint}", error.message)));
         }
-        let query = dialect::generate(plan, &DuckDbDialect)?;
-        for read in &query.reads {
+        let generated = dialect::generate(work, &DuckDbDialect)?;
+        for read in &generated.reads {
             files::check(read).await?;
         }
-        Ok(Box::new(Query { pool: self.pool.clone(), sql: query.sql }))
+        Ok(Box::new(Query { pool: self.pool.clone(), generated }))
     }
 }
 
 struct Query {
     pool: Arc<Pool>,
-    sql: String,
+    generated: Generated,
 }
 
 #[async_trait]
-impl PreparedQuery for Query {
+impl Prepared for Query {
     fn sql(&self) -> Option<&str> {
-        Some(&self.sql)
+        Some(&self.generated.sql)
     }
 
-    async fn run(self: Box<Self>) -> Result<Batches> {
-        self.pool.run(&self.sql).await
+    async fn run(self: Box<Self>, _: &Caller) -> Result<Answer> {
+        Ok(self.generated.rows(self.pool.run(&self.generated.sql).await?))
     }
 }
