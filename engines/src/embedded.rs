@@ -1,4 +1,4 @@
-//! DataFusion, in this process. It runs every plan, and defines the answer that other engines must give.
+//! DataFusion, in this process. It runs every query and append, and defines the answer that other engines must give.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,7 +6,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::common::NullEquality;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
@@ -14,9 +13,9 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 use tidegate_config::EngineSettings;
 use tidegate_model::{ByteSize, Error, ErrorKind, Result};
-use tidegate_sql::{QueryPlan, session_state, to_error};
+use tidegate_sql::{Action, QueryPlan, to_error};
 
-use crate::{Batches, Declined, Engine, PreparedQuery};
+use crate::{Answer, Batches, Caller, Declined, Engine, Prepared, Work};
 
 const DEFAULT_MEMORY_LIMIT: ByteSize = ByteSize::mib(4096);
 
@@ -32,8 +31,7 @@ pub struct Embedded {
 impl Embedded {
     pub fn new(settings: &EngineSettings) -> Result<Self> {
         let limit = settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT).as_usize();
-        let state =
-            session_state(RuntimeEnvBuilder::new().with_memory_limit(limit, 1.0).build_arc().map_err(to_error)?);
+        let state = crate::memory::limited_state(limit).map_err(to_error)?;
         let mut without_join_filters = state.clone();
         without_join_filters.config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
         Ok(Self {
@@ -88,23 +86,37 @@ impl Engine for Embedded {
         Ok(format!("DataFusion {}", datafusion::DATAFUSION_VERSION))
     }
 
-    async fn prepare(&self, plan: &Arc<QueryPlan>) -> Result<Box<dyn PreparedQuery>, Declined> {
-        Ok(Box::new(Prepared { engine: self.clone(), plan: plan.clone() }))
+    async fn prepare(&self, work: &Work) -> Result<Box<dyn Prepared>, Declined> {
+        match work {
+            Work::Native(_) => Err(Declined("cannot run another engine's dialect".into())),
+            Work::Write(write) if matches!(write.action, Action::Change(_)) => {
+                Err(Declined("cannot change or delete rows, which takes an engine of the type trino or spark".into()))
+            }
+            Work::Query(_) | Work::Write(_) => Ok(Box::new(Job { engine: self.clone(), work: work.clone() })),
+        }
     }
 }
 
-struct Prepared {
+struct Job {
     engine: Embedded,
-    plan: Arc<QueryPlan>,
+    work: Work,
 }
 
 #[async_trait]
-impl PreparedQuery for Prepared {
+impl Prepared for Job {
     fn sql(&self) -> Option<&str> {
         None
     }
 
-    async fn run(self: Box<Self>) -> Result<Batches> {
-        self.engine.run(&self.plan).await
+    async fn run(self: Box<Self>, _: &Caller) -> Result<Answer> {
+        match &self.work {
+            Work::Query(plan) => {
+                Ok(Answer::Rows { schema: plan.schema.clone(), batches: self.engine.run(plan).await? })
+            }
+            Work::Write(write) if let Action::Append(append) = &write.action => {
+                Ok(Answer::Written { rows: Some(append.run(self.engine.run(write.plan()).await?).await?) })
+            }
+            _ => Err(ErrorKind::Internal.error("the embedded engine was given work that it declines")),
+        }
     }
 }

@@ -3,36 +3,48 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use iceberg::spec::TableMetadataBuilder;
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use tidegate_config::Config;
-use tidegate_model::{Error, ErrorKind, Host, Result, TableName, nearest_spelling};
+use tidegate_model::{Context, Error, ErrorKind, Host, Result, TableName, nearest_spelling};
 
 use crate::Table;
 use crate::catalog::{self, Catalog, LoadedTable};
 use crate::manifest::ManifestCache;
 use crate::scan::{DeleteCache, FooterCache};
-use crate::storage::Stores;
+use crate::storage::{Storage, Stores};
 use crate::table::Caches;
+
+/// How long a commit whose outcome is unknown is given to land.
+const SETTLING_SECONDS: i64 = 3600;
 
 #[derive(Debug)]
 pub struct Lake {
     catalogs: BTreeMap<String, Connected>,
     default_catalog: String,
     tables: moka::sync::Cache<TableName, Cached>,
-    /// Counts our own commits, by a hash of the table's name, so that a session always reads its own writes.
-    commits: [AtomicU64; 256],
+    /// By a hash of the table's name, so that a session always reads its own writes.
+    changes: [Changes; 256],
     hasher: RandomState,
     caches: Caches,
     pub(crate) host: Host,
 }
 
+#[derive(Debug, Default)]
+struct Changes {
+    commits: AtomicU64,
+    /// In Unix seconds.
+    unsettled_until: AtomicI64,
+}
+
 #[derive(Debug)]
 struct Connected {
     catalog: Arc<dyn Catalog>,
+    storage: Storage,
     max_staleness: Duration,
 }
 
@@ -53,8 +65,9 @@ impl Lake {
     pub fn open_on(config: &Config, host: Host, stores: Stores) -> Result<Self> {
         let mut catalogs = BTreeMap::new();
         for (name, settings) in &config.catalogs {
-            let catalog = catalog::open(name, settings, stores.clone(), host.clone())?;
-            catalogs.insert(name.clone(), Connected { catalog, max_staleness: settings.max_staleness });
+            let storage = Storage::of_catalog(stores.clone(), settings);
+            let catalog = catalog::open(name, settings, storage.clone(), host.clone())?;
+            catalogs.insert(name.clone(), Connected { catalog, storage, max_staleness: settings.max_staleness });
         }
         let for_tables = config.cache.metadata.0 / 4;
         Ok(Self {
@@ -64,7 +77,7 @@ impl Lake {
                 .max_capacity(for_tables)
                 .weigher(|_, cached: &Cached| u32::try_from(cached.table.loaded.memory_size).unwrap_or(u32::MAX))
                 .build(),
-            commits: std::array::from_fn(|_| AtomicU64::new(0)),
+            changes: std::array::from_fn(|_| Changes::default()),
             hasher: RandomState::new(),
             caches: Caches {
                 manifests: ManifestCache::new(config.cache.metadata.0 - for_tables),
@@ -130,8 +143,12 @@ impl Lake {
     }
 
     /// The table as the catalog has it now.
+    pub async fn find_fresh_table(&self, name: &TableName) -> Result<Option<Arc<Table>>> {
+        self.load(name, Duration::ZERO).await
+    }
+
     pub async fn fresh_table(&self, name: &TableName) -> Result<Arc<Table>> {
-        match self.load(name, Duration::ZERO).await? {
+        match self.find_fresh_table(name).await? {
             Some(table) => Ok(table),
             None => Err(self.no_such_table(name).await),
         }
@@ -149,10 +166,11 @@ impl Lake {
     }
 
     async fn load(&self, name: &TableName, max_staleness: Duration) -> Result<Option<Arc<Table>>> {
-        let (checked_at, commits) = (self.host.clock.now(), self.commit_count(name).load(Ordering::SeqCst));
+        let (checked_at, commits) = (self.host.clock.now(), self.changes(name).commits.load(Ordering::SeqCst));
         let cached = self.tables.get(name);
         if let Some(cached) = &cached
             && cached.commits == commits
+            && self.changes(name).unsettled_until.load(Ordering::SeqCst) <= checked_at.timestamp()
             && (checked_at - cached.checked_at).to_std().is_ok_and(|age| age < max_staleness)
         {
             return Ok(Some(cached.table.clone()));
@@ -172,13 +190,44 @@ impl Lake {
         Arc::new(Table { name: name.clone(), loaded, caches: self.caches.clone() })
     }
 
-    fn commit_count(&self, name: &TableName) -> &AtomicU64 {
-        &self.commits[self.hasher.hash_one(name) as usize % self.commits.len()]
+    fn changes(&self, name: &TableName) -> &Changes {
+        &self.changes[self.hasher.hash_one(name) as usize % self.changes.len()]
     }
 
     /// Makes the next reader ask the catalog.
     pub fn note_change(&self, name: &TableName) {
-        self.commit_count(name).fetch_add(1, Ordering::SeqCst);
+        self.changes(name).commits.fetch_add(1, Ordering::SeqCst);
+    }
+
+    /// After a statement that may have changed any table.
+    pub fn note_change_anywhere(&self) {
+        for changes in &self.changes {
+            changes.commits.fetch_add(1, Ordering::SeqCst);
+        }
+    }
+
+    /// After a commit that may yet land: for a while, every reader asks the catalog.
+    pub fn note_unsettled_change(&self, name: &TableName) {
+        let until = self.host.clock.now().timestamp() + SETTLING_SECONDS;
+        self.changes(name).unsettled_until.fetch_max(until, Ordering::SeqCst);
+        self.note_change(name);
+    }
+
+    pub(crate) fn note_outcome<T>(&self, name: &TableName, outcome: &Result<T>) {
+        match outcome {
+            Err(error) if error.kind == ErrorKind::CommitUnknown => self.note_unsettled_change(name),
+            _ => self.note_change(name),
+        }
+    }
+
+    /// What a new table would be like. Its catalog is not told, so it has no location yet.
+    pub fn draft_table(&self, name: &TableName, creation: TableCreation) -> Result<Arc<Table>> {
+        let creation = TableCreation { location: Some(String::new()), ..creation };
+        let built = TableMetadataBuilder::from_table_creation(creation).and_then(TableMetadataBuilder::build);
+        let metadata = built.context(ErrorKind::InvalidParameter, format_args!("cannot create {name}"))?.metadata;
+        let storage = self.connected(&name.catalog)?.storage.clone();
+        let loaded = LoadedTable { metadata: Arc::new(metadata), metadata_location: None, storage, memory_size: 0 };
+        Ok(self.table(name, loaded))
     }
 
     /// A table that nobody sees until its first [`Lake::append`] creates it, with or without rows.
@@ -194,9 +243,9 @@ impl Lake {
     ) -> Result<Arc<Table>> {
         let known = self.tables.get(name);
         let known = known.as_ref().map(|cached| &cached.table.loaded);
-        let (checked_at, commits) = (self.host.clock.now(), self.commit_count(name).load(Ordering::SeqCst));
+        let (checked_at, commits) = (self.host.clock.now(), self.changes(name).commits.load(Ordering::SeqCst));
         let committed = self.catalog(&name.catalog)?.commit(name, known, requirements, updates).await;
-        self.note_change(name);
+        self.note_outcome(name, &committed);
         let table = self.table(name, committed?);
         // Already out of date by its count, so it only saves the next reader from parsing it again.
         self.tables.insert(name.clone(), Cached { table: table.clone(), checked_at, commits });
@@ -206,7 +255,7 @@ impl Lake {
     /// Removes the table from its catalog, and no file. False if there was no such table.
     pub async fn drop_table(&self, name: &TableName) -> Result<bool> {
         let dropped = self.catalog(&name.catalog)?.drop_table(name).await;
-        self.note_change(name);
+        self.note_outcome(name, &dropped);
         dropped
     }
 

@@ -1,5 +1,6 @@
 //! Apache Iceberg: catalogs, storage, cached metadata, and the scans, writes and commits of tables.
 
+mod alter;
 pub mod catalog;
 mod commit;
 mod lake;
@@ -17,6 +18,7 @@ pub mod types;
 pub mod values;
 pub mod write;
 
+pub use alter::Alteration;
 pub use commit::Rewrite;
 pub use lake::Lake;
 pub use register::TableIdentity;

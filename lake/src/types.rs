@@ -65,7 +65,7 @@ pub fn table_schema(columns: &Schema) -> Result<iceberg::spec::Schema> {
     schema.map_err(|error| tidegate_model::ErrorKind::DuplicateColumn.error(error.message()))
 }
 
-fn table_field(field: &Field, name: &str, required: bool, last_id: &mut i32) -> Result<NestedFieldRef> {
+pub(crate) fn table_field(field: &Field, name: &str, required: bool, last_id: &mut i32) -> Result<NestedFieldRef> {
     use DataType::*;
     let field_type = match field.data_type() {
         Boolean => PrimitiveType::Boolean.into(),

@@ -12,6 +12,8 @@ use crate::Query;
 use crate::bind::types::data_type;
 use crate::statement::{identifier, name_parts, refuse, setting_value};
 
+pub(crate) const FORMAT_VERSION: &str = "format-version";
+
 #[derive(Debug)]
 pub struct NewTable {
     pub name: Vec<String>,
@@ -74,16 +76,7 @@ impl NewTable {
         match identifier(key).as_str() {
             "partitioning" => self.partitioning = list()?,
             "sorted_by" => self.sorted_by = list()?,
-            "format_version" => drop(self.properties.insert("format-version".into(), setting_value(value)?)),
-            property if key.quote_style.is_some() => {
-                drop(self.properties.insert(property.into(), setting_value(value)?))
-            }
-            other => {
-                let error = ErrorKind::InvalidParameter.error(format!("unrecognized table option \"{other}\""));
-                return Err(error.with_hint(
-                    "Use partitioning, sorted_by, format_version, or an Iceberg property in double quotes.",
-                ));
-            }
+            _ => drop(self.properties.insert(property(key)?, setting_value(value)?)),
         }
         Ok(())
     }
@@ -98,12 +91,9 @@ impl NewTable {
         }
         let schema = tidegate_lake::types::table_schema(columns)?;
         let mut properties = self.properties.clone();
-        let format_version = match properties.remove("format-version").as_deref() {
+        let format_version = match properties.remove(FORMAT_VERSION).as_deref() {
             None => schema.calc_min_compatible_format().max(FormatVersion::V2),
-            Some("1") => FormatVersion::V1,
-            Some("2") => FormatVersion::V2,
-            Some("3") => FormatVersion::V3,
-            Some(other) => return Err(Error::unsupported(format_args!("Iceberg format version {other}"))),
+            Some(number) => format_version(number)?,
         };
         let mut spec = PartitionSpec::builder(schema.clone());
         for term in &self.partitioning {
@@ -129,7 +119,27 @@ impl NewTable {
     }
 }
 
-fn column(definition: &ast::ColumnDef) -> Result<Field> {
+pub(crate) fn format_version(number: &str) -> Result<FormatVersion> {
+    match number {
+        "1" => Ok(FormatVersion::V1),
+        "2" => Ok(FormatVersion::V2),
+        "3" => Ok(FormatVersion::V3),
+        other => Err(Error::unsupported(format_args!("Iceberg format version {other}"))),
+    }
+}
+
+/// The Iceberg property that an option stands for.
+pub(crate) fn property(key: &ast::Ident) -> Result<String> {
+    match identifier(key).as_str() {
+        "format_version" => Ok(FORMAT_VERSION.into()),
+        property if key.quote_style.is_some() => Ok(property.into()),
+        other => Err(ErrorKind::InvalidParameter
+            .error(format!("unrecognized table option \"{other}\""))
+            .with_hint("Use partitioning, sorted_by, format_version, or an Iceberg property in double quotes.")),
+    }
+}
+
+pub(crate) fn column(definition: &ast::ColumnDef) -> Result<Field> {
     let field = Field::new(identifier(&definition.name), data_type(&definition.data_type)?, true);
     definition.options.iter().try_fold(field, |field, option| match &option.option {
         ast::ColumnOption::Null => Ok(field),

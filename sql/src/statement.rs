@@ -1,9 +1,11 @@
 //! The statements that tidegate runs. Any other, and any clause that would be ignored, is refused by name.
 
 use datafusion::sql::sqlparser::ast;
-use tidegate_model::{Error, ErrorKind, Result};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use tidegate_model::{Error, ErrorKind, Result, StatementKind};
 
-use crate::NewTable;
+use crate::{AlterTable, NewTable, RowChange};
 
 #[derive(Debug)]
 pub struct Statement {
@@ -14,6 +16,18 @@ pub struct Statement {
 }
 
 impl Statement {
+    /// Text in an engine's own dialect, which is not parsed.
+    pub fn native(text: &str) -> Self {
+        let fingerprint = match Tokenizer::new(&GenericDialect {}, text).tokenize_with_location() {
+            Ok(mut tokens) => {
+                tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+                crate::parse::fingerprint(&tokens)
+            }
+            Err(_) => twox_hash::XxHash3_64::oneshot(text.as_bytes()),
+        };
+        Self { text: text.to_owned(), fingerprint, parameter_count: 0, command: Command::Native }
+    }
+
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -65,6 +79,12 @@ pub enum Command {
     },
     ExplainRoute(Box<Command>),
     Insert(Insert),
+    Change(Box<RowChange>),
+    AlterTable(AlterTable),
+    CommentOnSchema {
+        name: Vec<String>,
+        comment: Option<String>,
+    },
     CreateSchema {
         name: Vec<String>,
         if_not_exists: bool,
@@ -94,6 +114,8 @@ pub enum Command {
     Rollback,
     Deallocate(Option<String>),
     DiscardAll,
+    /// The statement's text is all there is.
+    Native,
 }
 
 pub(crate) fn identifier(ident: &ast::Ident) -> String {
@@ -110,17 +132,52 @@ pub(crate) fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> Result<()> {
 }
 
 impl Command {
+    pub fn kind(&self) -> StatementKind {
+        match self {
+            Self::Query(_) | Self::Explain { .. } | Self::ExplainRoute(_) => StatementKind::Select,
+            Self::Insert(_) => StatementKind::Insert,
+            Self::Change(change) => change.verb.kind(),
+            Self::CreateSchema { .. }
+            | Self::CreateTable(_)
+            | Self::AlterTable(_)
+            | Self::CommentOnSchema { .. }
+            | Self::DropSchemas { .. }
+            | Self::DropTables { .. } => StatementKind::Ddl,
+            _ => StatementKind::Other,
+        }
+    }
+
     /// `keywords` are the statement's first, to name it by.
     pub(crate) fn from_ast(statement: ast::Statement, keywords: &str) -> Result<Self> {
-        use ast::Statement as Ast;
+        use ast::{SetExpr as Body, Statement as Ast};
         Ok(match statement {
-            Ast::Query(query) => Self::Query(Query(query)),
+            Ast::Query(mut query) => match *query.body {
+                Body::Insert(Ast::Insert(insert)) => Self::Insert(Insert::from_ast(insert, query.with.take())?),
+                Body::Update(change) | Body::Delete(change) | Body::Merge(change) => {
+                    let is_ordered = query.order_by.is_some() || query.limit_clause.is_some() || query.fetch.is_some();
+                    refuse([("ORDER BY or LIMIT in a write", is_ordered)])?;
+                    Self::Change(Box::new(RowChange::from_ast(change, query.with.take())?))
+                }
+                _ => Self::Query(Query(query)),
+            },
+            Ast::Update(_) | Ast::Delete(_) | Ast::Merge(_) | Ast::Truncate(_) => {
+                Self::Change(Box::new(RowChange::from_ast(statement, None)?))
+            }
+            Ast::AlterTable(alter) => Self::AlterTable(AlterTable::from_ast(alter)?),
+            Ast::Comment { object_type, object_name, comment, if_exists: false } => {
+                // PostgreSQL takes an empty comment for none.
+                let (name, comment) = (name_parts(&object_name), comment.filter(|text| !text.is_empty()));
+                match object_type {
+                    ast::CommentObject::Schema => Self::CommentOnSchema { name, comment },
+                    other => Self::AlterTable(AlterTable::comment(other, name, comment)?),
+                }
+            }
             Ast::Explain { statement, analyze, format: None, options: None, .. } => match *statement {
                 Ast::Query(query) => Self::Explain { query: Query(query), analyze },
                 _ => return Err(Error::unsupported("EXPLAIN of anything but a query")),
             },
             Ast::Explain { .. } => return Err(Error::unsupported("EXPLAIN with options")),
-            Ast::Insert(insert) => Self::Insert(Insert::from_ast(insert)?),
+            Ast::Insert(insert) => Self::Insert(Insert::from_ast(insert, None)?),
             Ast::CreateTable(create) => Self::CreateTable(Box::new(NewTable::from_ast(create)?)),
             Ast::CreateSchema {
                 schema_name: ast::SchemaName::Simple(name),
@@ -193,16 +250,21 @@ pub(crate) fn setting_value(value: &ast::Expr) -> Result<String> {
 }
 
 impl Insert {
-    fn from_ast(insert: ast::Insert) -> Result<Self> {
+    fn from_ast(insert: ast::Insert, with: Option<ast::With>) -> Result<Self> {
         refuse([
             ("ON CONFLICT", insert.on.is_some() || insert.or.is_some() || insert.replace_into),
             ("RETURNING", insert.returning.is_some() || insert.output.is_some()),
             ("INSERT OVERWRITE", insert.overwrite),
             ("INSERT with PARTITION", insert.partitioned.is_some()),
         ])?;
-        let (ast::TableObject::TableName(table), Some(source)) = (insert.table, insert.source) else {
+        let (ast::TableObject::TableName(table), Some(mut source)) = (insert.table, insert.source) else {
             return Err(Error::unsupported("INSERT without VALUES or a query"));
         };
+        match (with, &source.with) {
+            (None, _) => {}
+            (with, None) => source.with = with,
+            (with, Some(_)) => source = crate::write::query(with, ast::SetExpr::Query(source)),
+        }
         let columns = insert.columns.iter().map(|column| name_parts(column).join(".")).collect();
         Ok(Self { table: name_parts(&table), columns, source: Query(source) })
     }

@@ -16,7 +16,7 @@ use iceberg::{TableCreation, TableRequirement, TableUpdate};
 use tidegate_config::{CatalogKind, CatalogSettings};
 use tidegate_model::{Error, ErrorKind, Host, Namespace, Result, TableName};
 
-use crate::storage::{Storage, Stores};
+use crate::storage::Storage;
 
 pub(crate) use early_defaults::with_defaults;
 pub use metadata_file::{MetadataFile, to_json};
@@ -87,8 +87,7 @@ pub trait Catalog: Debug + Send + Sync {
     ) -> Result<()>;
 }
 
-pub(crate) fn open(name: &str, settings: &CatalogSettings, stores: Stores, host: Host) -> Result<Arc<dyn Catalog>> {
-    let storage = Storage::of_catalog(stores, settings);
+pub(crate) fn open(name: &str, settings: &CatalogSettings, storage: Storage, host: Host) -> Result<Arc<dyn Catalog>> {
     Ok(match settings.kind {
         CatalogKind::Sql => Arc::new(SqlCatalog::new(name, settings, storage, host)?),
         CatalogKind::Rest => Arc::new(rest::RestCatalog::new(name, settings, storage, host)),

@@ -12,8 +12,7 @@ use parquet::schema::types::{Type, TypePtr};
 use tidegate_model::{Context, ErrorKind, Result};
 
 use crate::Table;
-
-const NAME_MAPPING: &str = "schema.name-mapping.default";
+use crate::alter::NAME_MAPPING;
 
 /// The columns to find in a table's files.
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! Writing Parquet data files, with the statistics that their manifest entries need.
 
+mod append;
 mod file;
 mod format;
 mod metrics;
@@ -7,6 +8,7 @@ mod table_writer;
 
 use iceberg::spec::TableMetadata;
 
+pub use append::Append;
 pub use file::DataFileWriter;
 pub use format::{EncodedRowGroup, FileFormat};
 pub use table_writer::TableWriter;

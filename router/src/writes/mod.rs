@@ -1,0 +1,114 @@
+//! Statements that change the lake. Each is one commit. Those that write rows are routed, and the rest are run here.
+
+mod count;
+mod ddl;
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use tidegate_lake::Table;
+use tidegate_lake::scan::IcebergTable;
+use tidegate_lake::write::Append;
+use tidegate_model::{ErrorKind, Result};
+use tidegate_sql::{Command, NewTable, Query, QueryPlan, Target, Verb, WritePlan};
+
+use crate::Outcome;
+use crate::pipeline::Request;
+
+impl Request {
+    pub async fn write(&self) -> Result<Outcome> {
+        let command = self.statement.command();
+        let tag = match command {
+            Command::Insert(_) => "INSERT 0",
+            Command::CreateTable(new) if new.query.is_some() => "SELECT",
+            Command::Change(change) => match change.verb {
+                Verb::Update => "UPDATE",
+                Verb::Delete => "DELETE",
+                Verb::Merge => "MERGE",
+                Verb::Truncate => "TRUNCATE TABLE",
+            },
+            _ => return self.define(command).await.map(Outcome::done),
+        };
+        let plan = async {
+            if let Command::CreateTable(new) = command {
+                let name = self.new_table_name(new)?;
+                // A statement that the rules reject must leave nothing behind.
+                if self.lacks_public_schema(&name).await? && self.explain_route(command).await?.engine.is_some() {
+                    self.create_public_schema(&name).await?;
+                }
+            }
+            self.plan_write(command).await?.ok_or_else(|| ErrorKind::Internal.error("the statement writes no rows"))
+        };
+        Ok(match (command, self.run_write(plan).await) {
+            (Command::CreateTable(new), Err(error)) if new.if_not_exists && error.kind == ErrorKind::DuplicateTable => {
+                Outcome::done("CREATE TABLE AS")
+            }
+            (_, Err(error)) => return Err(error),
+            (Command::Change(change), _) if change.verb == Verb::Truncate => Outcome::done(tag),
+            (_, Ok(Some(rows))) => Outcome::Done { tag: format!("{tag} {rows}"), rows: Some(rows) },
+            // Any number would be a guess.
+            (_, Ok(None)) => Outcome::done(tag.trim_end_matches(" 0")),
+        })
+    }
+
+    /// Changes nothing. None for a statement that writes no rows.
+    pub async fn plan_write(&self, command: &Command) -> Result<Option<WritePlan>> {
+        Ok(Some(match command {
+            Command::Insert(insert) => {
+                let table = IcebergTable::new(self.write_target(&insert.table).await?.current())?;
+                let rows = self.plan(&insert.source, Target::Table(&table, &insert.columns)).await?;
+                self.append(table.version.table.clone(), rows)
+            }
+            Command::CreateTable(new) if let Some(query) = &new.query => self.plan_creation(new, query).await?,
+            Command::Change(change) => {
+                let target = self.write_target(&change.table).await?.current();
+                change.plan(&self.router.planner, target, &self.parameters, &self.environment()).await?
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// The types of the parameters of a statement that is no query.
+    pub async fn describe_write(&self, command: &Command, declared: &[Option<DataType>]) -> Result<Vec<DataType>> {
+        let (planner, environment) = (&self.router.planner, self.environment());
+        Ok(match command {
+            Command::Insert(insert) => {
+                let table = IcebergTable::new(self.write_target(&insert.table).await?.current())?;
+                planner
+                    .describe(&insert.source, Target::Table(&table, &insert.columns), declared, &environment)
+                    .await?
+                    .0
+            }
+            Command::CreateTable(new) if let Some(query) = &new.query => {
+                planner.describe(query, Target::Client, declared, &environment).await?.0
+            }
+            Command::Change(change) => {
+                let target = self.write_target(&change.table).await?.current();
+                change.describe(planner, target, declared, &environment).await?
+            }
+            _ => declared.iter().map(|known| known.clone().unwrap_or(DataType::Utf8)).collect(),
+        })
+    }
+
+    /// As the catalog has it now, however stale a reader may be: the engine will see it so too.
+    async fn write_target(&self, parts: &[String]) -> Result<Arc<Table>> {
+        for name in self.candidates(parts) {
+            if let Some(table) = self.router.lake.find_fresh_table(&name).await? {
+                return Ok(table);
+            }
+        }
+        Err(self.no_such_table(parts).await)
+    }
+
+    async fn plan_creation(&self, new: &NewTable, query: &Query) -> Result<WritePlan> {
+        let (lake, name) = (&self.router.lake, self.new_table_name(new)?);
+        let rows = self.plan(query, Target::Client).await?;
+        self.check_creatable(&name).await?;
+        Ok(self.append(lake.draft_table(&name, new.creation(&rows.schema)?)?, rows))
+    }
+
+    fn append(&self, table: Arc<Table>, rows: QueryPlan) -> WritePlan {
+        let target_file_size = table.target_file_size(&self.config().policy.for_table(&table.name));
+        WritePlan::append(Append::new(self.router.lake.clone(), table, target_file_size), rows)
+    }
+}
