@@ -1,0 +1,14 @@
+//! Trino and Spark, through their own protocols.
+
+mod deployment;
+mod errors;
+mod killing;
+mod logins;
+mod proxy;
+mod relay;
+mod sessions;
+mod spark_faults;
+mod stopping;
+mod streaming;
+mod trino_faults;
+mod types;
