@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
-use iceberg::{TableCreation, TableUpdate};
-use tidegate_lake::write::TableWriter;
-use tidegate_lake::{Lake, Table, types};
+use tidegate_lake::{Lake, Table};
 use tidegate_model::{Column, ErrorKind, Filter, FilterOperator, Predicate, Result, TableAccess, TableName};
 use tidegate_state::{QueryRecord, State};
 
@@ -16,24 +15,11 @@ const QUERIES: usize = 50;
 pub async fn create(lake: &Lake, scale: f64, files: i32, zstd_level: u32) -> Result<Arc<Table>> {
     let name = TableName::new(lake.default_catalog(), "tpch", "lineitem");
     lake.catalog(&name.catalog)?.create_namespace(&name.namespace, Default::default()).await?;
-    let part = |part| tidegate_cli::tpch::batches("lineitem", scale, part, files);
-    let first = part(1)?.pop().ok_or_else(|| ErrorKind::Config.error("the scale is too small for so many files"))?;
     let properties = HashMap::from([
         ("write.parquet.compression-codec".to_owned(), "zstd".to_owned()),
         ("write.parquet.compression-level".to_owned(), zstd_level.to_string()),
     ]);
-    let schema = types::table_schema(&first.schema())?;
-    let creation = TableCreation::builder().name(name.table.clone()).schema(schema).properties(properties).build();
-    let table = lake.stage_table(&name, creation).await?;
-    let mut written = Vec::new();
-    for number in 1..=files {
-        let mut writer = TableWriter::new(&table.current(), u64::MAX, lake.host())?;
-        for batch in part(number)? {
-            writer.write(&batch).await?;
-        }
-        written.extend(writer.finish().await?);
-    }
-    lake.append(&table, &written).await
+    crate::tpch_table::create(lake, &name, scale, files, properties).await
 }
 
 pub async fn record_lookups(lake: &Lake, state: &State, table: &Table, column: &str) -> Result<()> {
@@ -63,6 +49,7 @@ pub async fn record_lookups(lake: &Lake, state: &State, table: &Table, column: &
         engine: String::new(),
         rows: 0,
         error: None,
+        routing: Default::default(),
         tables: vec![access.clone()],
     };
     state.record_queries(&std::iter::repeat_with(lookup).take(QUERIES).collect::<Vec<_>>()).await

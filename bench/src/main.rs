@@ -5,9 +5,14 @@ mod duckdb;
 mod lake_tables;
 mod lineitem;
 mod measure;
+mod mixed;
 mod planning;
+mod rig;
 mod scan;
+mod server;
 mod site;
+mod tpch_table;
+mod trino;
 
 use std::process::ExitCode;
 
@@ -26,6 +31,10 @@ enum Benchmark {
     Scan(scan::Options),
     /// Planning a lookup on a warm table of many files, beside PyIceberg.
     Planning(planning::Options),
+    /// Queries routed to the rig's Trino, beside Trino's own client.
+    Trino(trino::Options),
+    /// Lookups, dashboards and heavy joins, routed, beside each of the four engines alone.
+    Mixed(mixed::Options),
 }
 
 #[tokio::main]
@@ -34,6 +43,8 @@ async fn main() -> ExitCode {
         Benchmark::Compaction(options) => compaction::run(options).await,
         Benchmark::Scan(options) => scan::run(options).await,
         Benchmark::Planning(options) => planning::run(options).await,
+        Benchmark::Trino(options) => trino::run(options).await,
+        Benchmark::Mixed(options) => mixed::run(options).await,
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -55,7 +55,12 @@ impl Timings {
 
 impl Display for Timings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{:.2} s ({:.2} to {:.2})", self.median, self.fastest, self.slowest))
+        let (Self { median, fastest, slowest }, digits) = (self, f.precision().unwrap_or(2));
+        let text = format!("{median:.digits$} s ({fastest:.digits$} to {slowest:.digits$})");
+        match (f.align(), f.width().unwrap_or(0)) {
+            (Some(fmt::Alignment::Right), width) => write!(f, "{text:>width$}"),
+            (_, width) => write!(f, "{text:width$}"),
+        }
     }
 }
 

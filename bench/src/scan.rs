@@ -13,17 +13,16 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
 use datafusion::execution::SessionState;
 use futures::TryStreamExt;
-use iceberg::TableCreation;
 use tidegate_cli::tpch;
 use tidegate_engines::Embedded;
-use tidegate_lake::write::TableWriter;
-use tidegate_lake::{Lake, Table, types};
+use tidegate_lake::{Lake, Table};
 use tidegate_model::{Context, ErrorKind, Host, Namespace, Result, TableName};
 use tidegate_sql::{Planner, Source, TableReference, Tables, to_error};
 
 use crate::lake_tables::LakeTables;
 use crate::measure::{Timings, require};
 use crate::site::{self, CATALOG, NAMESPACE, Site};
+use crate::tpch_table;
 
 const GREATEST_RATIO: f64 = 1.15;
 
@@ -59,7 +58,8 @@ pub async fn run(options: Options) -> Result<()> {
     iceberg.0.catalog(CATALOG)?.create_namespace(&Namespace::from_dotted(NAMESPACE), Default::default()).await?;
     let session = tidegate_sql::session_state(Arc::default());
     for name in tpch::TABLES {
-        let table = create(&iceberg.0, name, &options).await?;
+        let full_name = TableName::new(CATALOG, NAMESPACE, name);
+        let table = tpch_table::create(&iceberg.0, &full_name, options.scale, options.files, HashMap::new()).await?;
         bare.0.insert(name, listing_table(&table, &session).await.map_err(to_error)?);
     }
     let settings = config.engines.values().next().ok_or_else(|| ErrorKind::Config.error("there is no engine"))?;
@@ -98,22 +98,6 @@ pub async fn run(options: Options) -> Result<()> {
         totals[1] <= totals[0] * GREATEST_RATIO,
         &format!("the Iceberg scan takes over {GREATEST_RATIO} times as long"),
     )
-}
-
-async fn create(lake: &Lake, name: &str, Options { scale, files, .. }: &Options) -> Result<Arc<Table>> {
-    let part = |part| tpch::batches(name, *scale, part, *files);
-    let first = part(1)?.pop().ok_or_else(|| ErrorKind::Config.error("the scale is too small for so many files"))?;
-    let creation = TableCreation::builder().name(name.to_owned()).schema(types::table_schema(&first.schema())?).build();
-    let table = lake.stage_table(&TableName::new(CATALOG, NAMESPACE, name), creation).await?;
-    let mut written = Vec::new();
-    for number in 1..=*files {
-        let mut writer = TableWriter::new(&table.current(), u64::MAX, lake.host())?;
-        for batch in part(number)? {
-            writer.write(&batch).await?;
-        }
-        written.extend(writer.finish().await?);
-    }
-    lake.append(&table, &written).await
 }
 
 /// The table's data folder, as DataFusion's `register_parquet` would set it up.
