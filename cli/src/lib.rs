@@ -1,8 +1,10 @@
 //! The `tidegate` binary: arguments, wiring, output, and the demo.
 
 mod commands;
+mod config_watch;
 mod demo;
 mod grid;
+mod group_listeners;
 mod listeners;
 mod output;
 mod server;

@@ -1,58 +1,139 @@
-//! The long-running parts, started one by one and stopped together.
+//! The long-running parts: started one by one, kept in step with the config file, and stopped together.
 
 use std::sync::Arc;
 
+use tidegate_config::{Config, Protocol};
 use tidegate_model::{Context, ErrorKind, Result};
-use tidegate_router::{Router, frontend};
+use tidegate_router::Router;
+use tidegate_router::frontend::{self, Endpoint};
+use tidegate_state::{Event, Outcome};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::config_watch::{Change, ConfigWatch};
+use crate::group_listeners::{Bound, GroupListeners};
 use crate::listeners::Listeners;
+use crate::output;
 use crate::services::Services;
 
 pub struct Server {
+    /// Its config is the one in force.
+    services: Services,
     parts: JoinSet<Result<()>>,
     router: Option<Arc<Router>>,
+    group_listeners: GroupListeners,
+    /// Stops the worker alone.
+    worker: Option<CancellationToken>,
     shutdown: CancellationToken,
 }
 
 impl Server {
-    pub fn new(stop: &CancellationToken) -> Self {
-        Self { parts: JoinSet::new(), router: None, shutdown: stop.child_token() }
+    pub fn new(services: Services, stop: &CancellationToken) -> Self {
+        let (parts, group_listeners) = Default::default();
+        Self { services, parts, router: None, group_listeners, worker: None, shutdown: stop.child_token() }
     }
 
-    pub fn start_router(&mut self, services: &Services, listeners: Listeners) -> Result<Arc<Router>> {
-        let router = services.start_router()?;
-        self.parts.spawn(frontend::postgres::serve(listeners.postgres, router.clone(), self.shutdown.clone()));
-        self.parts.spawn(frontend::flight::serve(listeners.flight, router.clone(), self.shutdown.clone()));
-        let (config, lake, state) = (services.config.clone(), services.lake.clone(), services.state.clone());
+    pub async fn start_router(&mut self, listeners: Listeners) -> Result<Arc<Router>> {
+        let bound = self.group_listeners.bind(&self.services.config).await?;
+        let router = self.services.start_router().await?;
+        self.listen(&router, Protocol::Postgres, listeners.postgres, Endpoint::new(&self.shutdown));
+        self.listen(&router, Protocol::Flight, listeners.flight, Endpoint::new(&self.shutdown));
+        self.listen_for_groups(&router, bound);
+        let Services { config, lake, state } = self.services.clone();
         self.parts.spawn(tidegate_console::serve(listeners.http, config, lake, state, self.shutdown.clone()));
         Ok(self.router.insert(router).clone())
     }
 
-    pub fn start_worker(&mut self, services: &Services) {
-        let (maintainer, shutdown) = (services.maintainer(), self.shutdown.clone());
+    /// Takes the place of the one that is running, if one is.
+    pub fn start_worker(&mut self) {
+        let (maintainer, stop) = (self.services.maintainer(), self.shutdown.child_token());
+        self.worker.replace(stop.clone()).inspect(CancellationToken::cancel);
         self.parts.spawn(async move {
-            maintainer.run(shutdown).await;
+            maintainer.run(stop).await;
             Ok(())
         });
     }
 
-    /// Serves until told to stop, or until a part ends: a server without one of its parts would only look alive.
-    pub async fn serve(mut self) -> Result<()> {
+    /// Serves until told to stop, or until a part fails: a server without one of its parts would only look alive.
+    pub async fn serve(mut self, mut watch: ConfigWatch) -> Result<()> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.shutdown.cancelled() => return self.stop().await,
+                Some(ended) = self.parts.join_next() => {
+                    if let Err(error) = ended.context(ErrorKind::Internal, "the server stopped").flatten() {
+                        self.stop().await.ok();
+                        return Err(error);
+                    }
+                }
+                change = watch.next() => self.reload(change).await,
+            }
+        }
+    }
+
+    pub async fn stop(mut self) -> Result<()> {
+        self.shutdown.cancel();
         let mut outcome = Ok(());
         while let Some(ended) = self.parts.join_next().await {
-            self.shutdown.cancel();
             outcome = outcome.and(ended.context(ErrorKind::Internal, "the server stopped").flatten());
         }
         if let Some(router) = &self.router {
-            router.flush().await;
+            router.finish().await;
         }
         outcome
     }
 
-    pub async fn stop(self) -> Result<()> {
-        self.shutdown.cancel();
-        self.serve().await
+    async fn reload(&mut self, Change { trigger, config }: Change) {
+        let clock = self.services.lake.host().clock.clone();
+        let (at, file) = (clock.now(), self.services.config.file.display().to_string());
+        let outcome = match async { self.apply(config?).await }.await {
+            Ok(()) => {
+                tracing::info!("applied {file}");
+                Outcome::Applied
+            }
+            Err(error) => {
+                tracing::error!("the new config is rejected, and the old one stays in force: {error}");
+                Outcome::Failed { error: error.message }
+            }
+        };
+        let duration_ms = u64::try_from((clock.now() - at).num_milliseconds()).unwrap_or(0);
+        let (table, operation, trigger) = (String::new(), "reload".to_owned(), trigger.to_owned());
+        let event = Event { at, table, operation, trigger, reason: file, duration_ms, outcome };
+        if let Err(error) = self.services.state.record_event(&event).await {
+            tracing::warn!("cannot record the reload: {error}");
+        }
+    }
+
+    /// All that can fail comes before the first change.
+    async fn apply(&mut self, config: Config) -> Result<()> {
+        self.services.config.check_live_change(&config)?;
+        if let Some(router) = self.router.clone() {
+            let bound = self.group_listeners.bind(&config).await?;
+            router.reconfigure(&config)?;
+            self.listen_for_groups(&router, bound);
+        }
+        let earlier = std::mem::replace(&mut self.services.config, config);
+        if self.worker.is_some() && earlier.changes_maintenance(&self.services.config) {
+            self.start_worker();
+        }
+        Ok(())
+    }
+
+    fn listen_for_groups(&mut self, router: &Arc<Router>, bound: Bound) {
+        for (wanted, socket, endpoint) in self.group_listeners.adopt(bound, &self.shutdown) {
+            if let Ok(address) = socket.local_addr() {
+                // A closed stdout is no reason to leave a config half applied.
+                output::print(format_args!("group {} listening {} {address}", wanted.group, wanted.protocol)).ok();
+            }
+            self.listen(router, wanted.protocol, socket, endpoint);
+        }
+    }
+
+    fn listen(&mut self, router: &Arc<Router>, protocol: Protocol, socket: TcpListener, endpoint: Endpoint) {
+        match protocol {
+            Protocol::Postgres => self.parts.spawn(frontend::postgres::serve(socket, router.clone(), endpoint)),
+            Protocol::Flight => self.parts.spawn(frontend::flight::serve(socket, router.clone(), endpoint)),
+        };
     }
 }

@@ -9,6 +9,7 @@ use tidegate_model::{Host, Result};
 use tidegate_router::Router;
 use tidegate_state::State;
 
+#[derive(Clone)]
 pub struct Services {
     pub config: Config,
     pub lake: Arc<Lake>,
@@ -23,8 +24,8 @@ impl Services {
         Ok(Self { config, lake, state })
     }
 
-    pub fn start_router(&self) -> Result<Arc<Router>> {
-        Router::start(&self.config, self.lake.clone(), self.state.clone())
+    pub async fn start_router(&self) -> Result<Arc<Router>> {
+        Router::start(&self.config, self.lake.clone(), self.state.clone()).await
     }
 
     pub fn maintainer(&self) -> Maintainer {

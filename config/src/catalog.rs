@@ -19,7 +19,7 @@ pub enum CatalogKind {
     Rest,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CatalogSettings {
     #[serde(rename = "type")]

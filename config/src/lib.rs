@@ -1,13 +1,19 @@
 //! Typed settings, their validation, and policy inheritance. `docs/configuration.md` describes each key.
 
 mod catalog;
+mod change;
 mod database;
 mod duration;
+mod engine;
+mod engine_terms;
+mod group;
 mod load;
 mod location;
+mod one_or_more;
 mod policy;
 mod rest;
 mod routing;
+mod rule;
 mod secret;
 mod server;
 mod storage;
@@ -15,15 +21,19 @@ mod storage;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 
 pub use catalog::{CatalogKind, CatalogSettings};
 pub use database::DatabaseUrl;
+pub use engine::*;
+pub use group::{Dialect, GroupSettings, Strategy};
 pub use location::absolute_location;
+pub use one_or_more::OneOrMore;
 pub use policy::{Mode, Policy, PolicySettings};
 pub use rest::{OAuth2Settings, SigV4Settings};
-pub use routing::{Condition, EngineKind, EngineSettings, GroupSettings, Pattern, Protocol, Rule, Strategy};
+pub use rule::{Action, Condition, Pattern, Protocol, RoleSettings, Rule};
 pub use secret::Secret;
 pub use server::{CacheSettings, Listen, MaintenanceSettings, StateSettings};
 pub use storage::{AzureSettings, GcsSettings, S3Settings, StorageSettings};
@@ -46,7 +56,14 @@ pub struct Config {
     pub maintenance: MaintenanceSettings,
     pub engines: BTreeMap<String, EngineSettings>,
     pub groups: BTreeMap<String, GroupSettings>,
+    pub roles: BTreeMap<String, RoleSettings>,
     pub rules: Vec<Rule>,
+    /// Where it was read from, or would have been.
+    #[serde(skip)]
+    pub file: PathBuf,
+    /// What the file held.
+    #[serde(skip)]
+    pub text: Secret,
 }
 
 /// A setting that is well-formed but wrong, with the path of keys that leads to it.

@@ -7,7 +7,7 @@ use tidegate_model::{Context, Error, ErrorKind, Result, nearest_spelling};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::{Config, Invalid, catalog, routing};
+use crate::{Config, Invalid, Secret, catalog, routing};
 
 const DEFAULT_FILE: &str = "tidegate.toml";
 /// Holds whatever the config gives no other place, beside the config file.
@@ -21,9 +21,14 @@ impl Config {
             return Self::parse("", path);
         }
         let bytes = std::fs::read(path).context(ErrorKind::Config, format_args!("cannot read {}", path.display()))?;
-        let text = String::from_utf8(bytes)
-            .map_err(|_| ErrorKind::Config.error(format!("{} is not UTF-8 text; save it as UTF-8", path.display())))?;
-        Self::parse(&text, path)
+        Self::decode(&bytes, path)
+    }
+
+    /// Parses the bytes of `file`.
+    pub fn decode(bytes: &[u8], file: &Path) -> Result<Self> {
+        let text = str::from_utf8(bytes)
+            .map_err(|_| ErrorKind::Config.error(format!("{} is not UTF-8 text; save it as UTF-8", file.display())))?;
+        Self::parse(text, file)
     }
 
     /// Parses the text of `file`. Relative paths in it start at that file's folder.
@@ -42,7 +47,7 @@ impl Config {
         })?;
         let file = std::path::absolute(file).context(ErrorKind::Config, file.display())?;
         config.complete(file.parent().unwrap_or(&file)).map_err(|invalid| source.locate(root.get_ref(), invalid))?;
-        Ok(config)
+        Ok(Self { file, text: Secret::new(text), ..config })
     }
 
     fn complete(&mut self, folder: &Path) -> Result<(), Invalid> {

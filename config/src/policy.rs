@@ -17,7 +17,7 @@ pub enum Mode {
 }
 
 /// One level of policy: what it leaves out comes from the level above.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PolicySettings {
     pub mode: Option<Mode>,

@@ -7,7 +7,7 @@ use crate::storage::check_word;
 use crate::{CatalogSettings, Invalid, Secret};
 
 /// The client credentials flow.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2Settings {
     pub client_id: String,
@@ -17,7 +17,7 @@ pub struct OAuth2Settings {
     pub token_uri: Option<String>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SigV4Settings {
     pub region: String,

@@ -11,7 +11,7 @@ use tidegate_model::ByteSize;
 use crate::location::absolute_path;
 use crate::{DatabaseUrl, Invalid, duration};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Listen {
     #[serde(deserialize_with = "address")]
@@ -30,7 +30,7 @@ impl Default for Listen {
     }
 }
 
-fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+pub(crate) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let text = String::deserialize(deserializer)?;
     let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
     address.map_err(|_| de::Error::custom(format!("\"{text}\" is not an address and port, such as \"127.0.0.1:5433\"")))
@@ -41,18 +41,19 @@ impl Listen {
         if self.mysql.is_some() {
             return Err(Invalid::at(&["listen", "mysql"], "the MySQL listener is not supported yet"));
         }
-        for (key, address) in [("postgres", self.postgres), ("flight", self.flight), ("http", self.http)] {
-            if !address.ip().is_loopback() {
-                let problem =
-                    format!("{address} is beyond loopback, and listeners without logins bind to loopback only");
-                return Err(Invalid::at(&["listen", key], problem));
-            }
-        }
-        Ok(())
+        let listeners = [("postgres", self.postgres), ("flight", self.flight), ("http", self.http)];
+        listeners.into_iter().try_for_each(|(key, address)| check_loopback(&["listen", key], address))
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+pub(crate) fn check_loopback(path: &[&str], address: SocketAddr) -> Result<(), Invalid> {
+    if address.ip().is_loopback() {
+        return Ok(());
+    }
+    Err(Invalid::at(path, format!("{address} is beyond loopback, and listeners without logins bind to loopback only")))
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StateSettings {
     pub url: DatabaseUrl,
@@ -86,10 +87,10 @@ impl StateSettings {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheSettings {
-    /// An upper limit. No result is cached yet.
+    /// Zero turns the result cache off.
     pub results: ByteSize,
     pub metadata: ByteSize,
     pub footers: ByteSize,
@@ -107,7 +108,7 @@ impl Default for CacheSettings {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MaintenanceSettings {
     pub memory_limit: ByteSize,

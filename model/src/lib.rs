@@ -8,6 +8,7 @@ mod layout;
 mod name;
 mod predicate;
 mod size;
+mod statement;
 mod value;
 
 pub use access::{Column, Filter, FilterOperator, ScanSize, TableAccess};
@@ -18,4 +19,5 @@ pub use layout::{KeySource, Layout, SortColumn};
 pub use name::{Namespace, TableName, nearest_spelling};
 pub use predicate::{ColumnRange, Comparison, Predicate, Test};
 pub use size::ByteSize;
+pub use statement::{Shape, StatementKind};
 pub use value::Value;

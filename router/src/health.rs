@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta};
 use moka::future::Cache;
+use tidegate_config::Config;
 use tidegate_lake::TableVersion;
 use tidegate_model::{Assessment, Host, Result};
 use tidegate_state::State;
@@ -38,7 +39,8 @@ impl HealthBoard {
         Self { assessments, has_verdicts, _refresh: AbortOnDropHandle::new(refresh) }
     }
 
-    pub async fn assess(&self, version: &TableVersion, target_file_size: u64) -> Result<Arc<Assessment>> {
+    pub async fn assess(&self, version: &TableVersion, config: &Config) -> Result<Arc<Assessment>> {
+        let target_file_size = version.table.target_file_size(&config.policy.for_table(&version.table.name));
         // Only the first queries after the start wait, and not for long.
         tokio::time::timeout(REFRESH_INTERVAL, self.has_verdicts.clone().wait_for(|loaded| *loaded)).await.ok();
         let own = async { Ok(Arc::new(Assessment::of(version.profile(target_file_size).await?.findings()))) };

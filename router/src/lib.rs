@@ -3,23 +3,28 @@
 // A statement's future nests those of the planner, the lake and its stores, which is too deep for the default.
 #![recursion_limit = "256"]
 
+mod admission;
+mod cache;
 mod compute;
+mod dispatch;
 mod engines;
 pub mod frontend;
 mod health;
+mod native;
 mod pipeline;
+mod predict;
 mod route;
 mod router;
 mod rows;
 mod session;
+mod setup;
 mod tables;
 mod telemetry;
 mod views;
 mod writes;
 
 pub use compute::STACK_SIZE;
-pub use engines::EngineStatus;
-pub use route::Route;
+pub use route::{Destination, Move, Replay, Route, money};
 pub use router::Router;
 pub use rows::Rows;
 pub use session::{Canceller, Description, Login, Outcome, Session, TransactionStatus};

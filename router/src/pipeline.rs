@@ -5,11 +5,16 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use chrono::{DateTime, Utc};
 use datafusion::common::ScalarValue;
-use tidegate_model::{ErrorKind, Result};
-use tidegate_sql::{Command, Environment, Query, QueryPlan, Statement, Target};
+use tidegate_config::{Config, Dialect};
+use tidegate_engines::{Embedded, Work};
+use tidegate_model::{ErrorKind, Result, StatementKind, TableName};
+use tidegate_sql::{Command, Environment, Query, QueryPlan, Statement, Target, WritePlan};
 use tokio_util::sync::CancellationToken;
 
+use crate::dispatch::{Dispatch, Effect};
+use crate::route::{Outline, Search};
 use crate::session::{Identity, Settings};
+use crate::setup::Setup;
 use crate::telemetry::Trace;
 use crate::{Route, Router, Rows};
 
@@ -17,77 +22,140 @@ use crate::{Route, Router, Rows};
 #[derive(Clone)]
 pub(crate) struct Request {
     pub router: Arc<Router>,
+    pub setup: Arc<Setup>,
     pub identity: Arc<Identity>,
     pub settings: Arc<Settings>,
     pub statement: Arc<Statement>,
+    /// The one that the statement's group takes.
+    pub dialect: Dialect,
     pub parameters: Vec<ScalarValue>,
     pub now: DateTime<Utc>,
     pub cancel: CancellationToken,
 }
 
 impl Request {
-    /// Plan and estimate, route, run. The trace is recorded when the rows end.
+    /// Plan and estimate, route, admit, run. The trace is recorded when the rows end.
     pub async fn query(&self, query: &Query) -> Result<Rows> {
         let mut trace = Trace::start(self);
         let run = async {
             let plan = Arc::new(self.plan(query, Target::Client).await?);
-            trace.note_plan(&plan);
-            let (route, chosen) = self.route(&plan).await?;
-            let (engine, prepared) = chosen.ok_or_else(|| route.refusal())?;
-            trace.note_route(&route.group, engine);
-            Ok((plan.schema.clone(), prepared.run().await?))
+            let mut dispatch = Dispatch::begin(self, Outline::query(&plan), &mut trace).await?;
+            dispatch.read(&Work::Query(plan.clone())).await
         };
         match self.unless_cancelled(run).await {
-            Ok((schema, batches)) => Ok(Rows::stream(schema, batches, trace, self.cancel.clone())),
+            Ok(flow) => Ok(Rows::stream(flow, trace, self.cancel.clone())),
             Err(error) => Err(trace.fail(error)),
         }
+    }
+
+    /// The same path for a write, which runs once. Gives the number of rows written, if that is known.
+    pub async fn run_write(&self, plan: impl Future<Output = Result<WritePlan>>) -> Result<Option<u64>> {
+        let mut trace = Trace::start(self);
+        let run = async {
+            let write = Arc::new(self.unless_cancelled(plan).await?);
+            let mut dispatch = self.unless_cancelled(Dispatch::begin(self, Outline::write(&write), &mut trace)).await?;
+            let effect = dispatch.write(&Work::Write(write.clone())).await?;
+            Ok(if let Effect::Written(rows) = effect { rows } else { None })
+        };
+        let written = run.await;
+        trace.end(written)
+    }
+
+    /// For DDL that tidegate runs on the catalog: the rules and the group must allow it, but it needs no slot.
+    pub async fn run_ddl<T>(&self, tables: &[TableName], work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut trace = Trace::start(self);
+        let allowed = Dispatch::begin(self, Outline::ddl(tables), &mut trace).await.map(drop);
+        let done = match allowed {
+            Ok(()) => work.await,
+            Err(refusal) => Err(refusal),
+        };
+        trace.end(done)
     }
 
     pub async fn plan(&self, query: &Query, target: Target<'_>) -> Result<QueryPlan> {
         self.router.planner.plan(query, target, &self.parameters, &self.environment()).await
     }
 
+    /// With `analyze` the query runs, so the rules and its group's limits apply.
     pub async fn explain(&self, query: &Query, analyze: bool) -> Result<String> {
-        let plan = self.plan(query, Target::Client).await?;
-        self.router.engines.embedded.explain(&plan, analyze).await
+        let plan = Arc::new(self.plan(query, Target::Client).await?);
+        let explain = self.embedded().explain(&plan, analyze);
+        if !analyze {
+            return explain.await;
+        }
+        let mut trace = Trace::start(self);
+        let run = async {
+            let outline = Outline { is_internal: true, ..Outline::query(&plan) };
+            let mut dispatch = Dispatch::begin(self, outline, &mut trace).await?;
+            dispatch.stand_in(&Work::Query(plan.clone()), explain).await
+        };
+        let explained = run.await;
+        trace.end(explained)
     }
 
     pub async fn explain_route(&self, command: &Command) -> Result<Route> {
+        if self.is_native() {
+            return self.explain_native_route().await;
+        }
+        let Some(work) = self.work(command).await? else {
+            return match command.kind() {
+                StatementKind::Ddl => {
+                    let outline = Outline::ddl(&self.ddl_tables(command).await?);
+                    Ok(Search::begin(self, outline).await?.route)
+                }
+                _ => Err(ErrorKind::Unsupported.error("only queries, writes and DDL are routed")),
+            };
+        };
+        let mut search = Search::begin(self, Outline::of(&work, command.kind())).await?;
+        if let Work::Query(plan) = &work {
+            let key = self.setup.results.key(self, plan, &search.route.group);
+            search.route.cached = key.is_some_and(|key| self.setup.results.get(&key).is_some());
+        }
+        Ok(search.rehearse(&work).await)
+    }
+
+    /// Plans the command and changes nothing. None if it is not for an engine.
+    pub async fn work(&self, command: &Command) -> Result<Option<Work>> {
+        Ok(match command {
+            Command::Query(query) => Some(Work::Query(Arc::new(self.plan(query, Target::Client).await?))),
+            _ => self.plan_write(command).await?.map(|write| Work::Write(Arc::new(write))),
+        })
+    }
+
+    /// The types of the parameters and, if the statement is a query, of its rows.
+    pub async fn describe(&self, declared: &[Option<DataType>]) -> Result<(Vec<DataType>, Option<SchemaRef>)> {
+        let command = match self.statement.command() {
+            Command::ExplainRoute(explained) => explained,
+            command => command,
+        };
         match command {
-            Command::Query(query) => Ok(self.route(&Arc::new(self.plan(query, Target::Client).await?)).await?.0),
-            _ => {
-                Err(ErrorKind::Unsupported
-                    .error("only queries are routed; other statements run on the embedded engine"))
+            Command::Native => Ok((Vec::new(), self.describe_native(declared).await?)),
+            Command::Query(query) | Command::Explain { query, .. } => {
+                let described =
+                    self.router.planner.describe(query, Target::Client, declared, &self.environment()).await;
+                described.map(|(parameters, columns)| (parameters, Some(columns)))
             }
+            _ => Ok((self.describe_write(command, declared).await?, None)),
         }
     }
 
-    /// The types of the parameters and, if the statement holds a query, of its rows.
-    pub async fn describe(
-        &self,
-        command: &Command,
-        declared: &[Option<DataType>],
-    ) -> Result<(Vec<DataType>, Option<SchemaRef>)> {
-        let table;
-        let (query, target) = match command {
-            Command::Query(query) | Command::Explain { query, .. } => (query, Target::Client),
-            Command::ExplainRoute(inner) if let Command::Query(query) = &**inner => (query, Target::Client),
-            Command::CreateTable(new) if let Some(query) = &new.query => (query, Target::Client),
-            Command::Insert(insert) => {
-                table = self.insert_target(insert).await?;
-                (&insert.source, Target::Table(&table, &insert.columns))
-            }
-            _ => return Ok((declared.iter().map(|known| known.clone().unwrap_or(DataType::Utf8)).collect(), None)),
-        };
-        let (parameters, columns) = self.router.planner.describe(query, target, declared, &self.environment()).await?;
-        Ok((parameters, Some(columns)))
-    }
-
     pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(crate::session::cancelled()))
+        self.cancel.run_until_cancelled(Box::pin(work)).await.unwrap_or_else(|| Err(crate::session::cancelled()))
     }
 
-    fn environment(&self) -> Environment<'_> {
+    pub fn config(&self) -> &Config {
+        &self.setup.config
+    }
+
+    pub fn embedded(&self) -> &Embedded {
+        &self.setup.engines.embedded
+    }
+
+    pub fn is_native(&self) -> bool {
+        matches!(self.statement.command(), Command::Native)
+    }
+
+    pub fn environment(&self) -> Environment<'_> {
         let schema = self.settings.search_path().first().map(String::as_str);
         Environment { tables: self, user: &self.identity.user, catalog: &self.identity.catalog, schema, now: self.now }
     }

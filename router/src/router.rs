@@ -1,42 +1,77 @@
 //! What all sessions share.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tidegate_config::Config;
 use tidegate_lake::Lake;
 use tidegate_model::{Host, Result};
 use tidegate_sql::Planner;
 use tidegate_state::{Recorder, State};
 
+use crate::admission::Admission;
 use crate::compute::Compute;
-use crate::engines::Engines;
 use crate::health::HealthBoard;
-use crate::{EngineStatus, Login, Session};
+use crate::predict::Predictor;
+use crate::setup::Setup;
+use crate::{Login, Session};
+
+/// How many recorded statements the predictions start from.
+const RECALLED: u32 = 5_000;
+/// A cluster is told to stop a statement in the background, which gets this long before the process ends.
+const STOP_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Router {
-    pub(crate) config: Config,
+    setup: ArcSwap<Setup>,
     pub(crate) lake: Arc<Lake>,
     pub(crate) state: State,
     pub(crate) recorder: Recorder,
     pub(crate) planner: Planner,
-    pub(crate) engines: Engines,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) predictor: Predictor,
     pub(crate) health: HealthBoard,
+    /// When a statement on a cluster was last given up.
+    pub(crate) last_abandoned: Arc<Mutex<Option<Instant>>>,
     pub(crate) compute: Compute,
 }
 
 impl Router {
-    pub fn start(config: &Config, lake: Arc<Lake>, state: State) -> Result<Arc<Self>> {
+    pub async fn start(config: &Config, lake: Arc<Lake>, state: State) -> Result<Arc<Self>> {
+        let compute = Compute::new()?;
+        let setup = Setup::new(config, None, lake.host(), &compute.handle)?;
+        let (admission, predictor) = (Arc::new(Admission::default()), Predictor::default());
+        admission.set_limits(config);
+        match state.recent_queries(RECALLED).await {
+            Ok(history) => predictor.recall(&history, config),
+            Err(error) => tracing::warn!("predictions start from their priors: {error}"),
+        }
         Ok(Arc::new(Self {
-            config: config.clone(),
+            setup: ArcSwap::from_pointee(setup),
             recorder: Recorder::start(state.clone()),
             planner: Planner::default(),
-            engines: Engines::open(config)?,
             health: HealthBoard::start(state.clone(), lake.host().clone()),
-            compute: Compute::new()?,
+            last_abandoned: Arc::default(),
+            admission,
+            predictor,
+            compute,
             lake,
             state,
         }))
+    }
+
+    /// Statements that start after this use `config`. If it fails, nothing has changed.
+    pub fn reconfigure(&self, config: &Config) -> Result<()> {
+        let setup = Setup::new(config, Some(&self.setup()), self.host(), &self.compute.handle)?;
+        self.admission.set_limits(config);
+        self.setup.store(Arc::new(setup));
+        Ok(())
+    }
+
+    pub(crate) fn setup(&self) -> Arc<Setup> {
+        self.setup.load_full()
     }
 
     pub fn open_session(self: &Arc<Self>, login: Login) -> Result<Session> {
@@ -47,12 +82,20 @@ impl Router {
         self.lake.host()
     }
 
-    pub async fn engine_statuses(&self) -> Vec<EngineStatus> {
-        self.engines.statuses().await
-    }
-
     /// Writes the telemetry that is still queued.
     pub async fn flush(&self) {
         self.recorder.flush().await;
+    }
+
+    /// For when the sessions have ended, and the process is about to.
+    pub async fn finish(&self) {
+        let setup = self.setup();
+        let mut clusters = setup.config.engines.iter().filter(|(_, engine)| engine.kind.is_cluster());
+        let is_busy = clusters.any(|(name, _)| self.admission.load(name).running > 0);
+        let was_busy = self.last_abandoned.lock().is_some_and(|at| at.elapsed() < STOP_GRACE);
+        if is_busy || was_busy {
+            tokio::time::sleep(STOP_GRACE).await;
+        }
+        self.flush().await;
     }
 }

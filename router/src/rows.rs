@@ -14,30 +14,41 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::dispatch::Deadline;
 use crate::session::cancelled;
 use crate::telemetry::Trace;
+
+/// A result that has begun. The batches have its schema.
+pub(crate) struct Flow {
+    pub schema: SchemaRef,
+    pub batches: Batches,
+    pub deadline: Deadline,
+}
 
 /// Dropping it stops the query.
 pub struct Rows {
     schema: SchemaRef,
     /// None for `SELECT n`.
-    tag: Option<&'static str>,
+    tag: Option<String>,
     batches: Batches,
 }
 
 impl Rows {
-    /// Polls `batches` on the current runtime, one batch ahead of the reader, and casts them to `schema`.
-    pub(crate) fn stream(schema: SchemaRef, mut batches: Batches, trace: Trace, cancel: CancellationToken) -> Self {
+    /// Polls the flow on the current runtime, one batch ahead of the reader. A cancel or a time-out therefore stops
+    /// the query even if the reader has stalled.
+    pub(crate) fn stream(flow: Flow, trace: Trace, cancel: CancellationToken) -> Self {
+        let Flow { schema, mut batches, deadline } = flow;
         let (sender, receiver) = mpsc::channel(1);
-        let (target, stop) = (schema.clone(), cancel.clone());
+        let stop = cancel.clone();
         let pump = async move {
             while let Some(batch) = batches.try_next().await? {
-                if batch.num_rows() > 0 && sender.send(conform(&batch, &target)?).await.is_err() {
+                if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
                     break;
                 }
             }
             Ok(())
         };
+        let pump = async move { deadline.bound(pump).await };
         let pump =
             tokio::spawn(async move { stop.run_until_cancelled(pump).await.unwrap_or_else(|| Err(cancelled())) });
         let reader = (receiver, AbortOnDropHandle::new(pump), trace, cancel);
@@ -61,6 +72,10 @@ impl Rows {
         Self { schema, tag: None, batches: batches.fuse().boxed() }
     }
 
+    pub(crate) fn tagged(self, tag: String) -> Self {
+        Self { tag: Some(tag), ..self }
+    }
+
     pub(crate) fn text_schema(column: &str) -> SchemaRef {
         Arc::new(Schema::new(vec![Field::new(column, DataType::Utf8, true)]))
     }
@@ -72,7 +87,11 @@ impl Rows {
             schema.clone(),
             vec![Arc::new(StringArray::from_iter_values(lines.into_iter().collect::<Vec<_>>()))],
         );
-        Self { schema, tag: Some(tag), batches: stream::iter([batch.context(ErrorKind::Internal, tag)]).boxed() }
+        Self {
+            schema,
+            tag: Some(tag.to_owned()),
+            batches: stream::iter([batch.context(ErrorKind::Internal, tag)]).boxed(),
+        }
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -81,7 +100,7 @@ impl Rows {
 
     /// PostgreSQL's command tag, after that many rows.
     pub fn tag(&self, rows: u64) -> String {
-        self.tag.map_or_else(|| format!("SELECT {rows}"), str::to_owned)
+        self.tag.clone().unwrap_or_else(|| format!("SELECT {rows}"))
     }
 }
 

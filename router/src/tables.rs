@@ -56,12 +56,24 @@ impl Request {
     }
 
     pub fn namespace(&self, parts: &[String]) -> (String, Namespace) {
+        let path = |levels: &[String]| Namespace::from_dotted(&levels.join("."));
         match parts {
-            [catalog, levels @ ..] if !levels.is_empty() && self.router.config.catalogs.contains_key(catalog) => {
-                (catalog.clone(), Namespace::from_dotted(&levels.join(".")))
+            [first, levels @ ..]
+                if !levels.is_empty()
+                    && let Some(catalog) = self.catalog_named(first) =>
+            {
+                (catalog.clone(), path(levels))
             }
-            levels => (self.identity.catalog.clone(), Namespace::from_dotted(&levels.join("."))),
+            levels => (self.identity.catalog.clone(), path(levels)),
         }
+    }
+
+    /// Native text calls a catalog what its engine does.
+    fn catalog_named(&self, name: &str) -> Option<&String> {
+        let config = self.config();
+        let engines = config.engines.values().filter(|engine| self.is_native() && self.dialect.runs_on(engine.kind));
+        let renamed = engines.flat_map(|engine| &engine.catalogs).find(|(_, theirs)| *theirs == name);
+        renamed.map(|(ours, _)| ours).or_else(|| config.catalogs.get_key_value(name).map(|(ours, _)| ours))
     }
 
     pub async fn no_such_table(&self, parts: &[String]) -> Error {

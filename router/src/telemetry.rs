@@ -3,37 +3,54 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tidegate_model::Error;
+use tidegate_config::EngineSettings;
+use tidegate_engines::Caller;
+use tidegate_model::{Error, Result};
 use tidegate_sql::QueryPlan;
-use tidegate_state::{QueryRecord, Recorder};
+use tidegate_state::{PassedOver, QueryRecord, Recorder, RoutingRecord};
 
+use crate::dispatch::Meter;
 use crate::engines::Member;
 use crate::pipeline::Request;
+use crate::route::{GroupChoice, Route, TableEstimate};
 
 const MAX_TEXT_BYTES: usize = 8192;
+/// Generated SQL is several times as long as what it stands for.
+const MAX_SENT_BYTES: usize = 32 << 10;
 
 pub(crate) struct Trace {
-    recorder: Recorder,
+    /// None if it is not to be recorded.
+    recorder: Option<Recorder>,
     record: QueryRecord,
-    fingerprint: u64,
     started: Instant,
-    engine: Option<Arc<Member>>,
+    pub queued: Meter,
+    /// Of the last engine that ran the statement.
+    run: Option<(Meter, Arc<EngineSettings>)>,
     is_complete: bool,
 }
 
 /// Postgres cannot store a NUL in text.
+fn cut(text: &str, max_bytes: usize) -> String {
+    text[..text.floor_char_boundary(max_bytes)].replace('\0', "\u{fffd}")
+}
+
 fn storable(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_TEXT_BYTES)].replace('\0', "\u{fffd}")
+    cut(text, MAX_TEXT_BYTES)
 }
 
 impl Trace {
     pub fn start(request: &Request) -> Self {
-        let fingerprint = request.statement.fingerprint();
+        let routing = RoutingRecord {
+            catalog: request.identity.catalog.clone(),
+            search_path: storable(request.settings.written_search_path()),
+            is_native: request.is_native(),
+            ..RoutingRecord::default()
+        };
         let record = QueryRecord {
             id: request.router.host().entropy.uuid(),
             started_at: request.now,
             duration: Duration::ZERO,
-            fingerprint: format!("{fingerprint:016x}"),
+            fingerprint: format!("{:016x}", request.statement.fingerprint()),
             sql: storable(request.statement.text()),
             user: storable(&request.identity.user),
             application: storable(request.settings.application()),
@@ -43,25 +60,59 @@ impl Trace {
             rows: 0,
             error: None,
             tables: Vec::new(),
+            routing,
         };
-        Self {
-            recorder: request.router.recorder.clone(),
-            record,
-            fingerprint,
-            started: Instant::now(),
-            engine: None,
-            is_complete: false,
-        }
+        let (recorder, queued) = (Some(request.router.recorder.clone()), Meter::default());
+        Self { recorder, record, started: Instant::now(), queued, run: None, is_complete: false }
+    }
+
+    pub fn discard(mut self) {
+        self.recorder = None;
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller { user: self.record.user.clone(), query_id: self.record.id.to_string() }
     }
 
     pub fn note_plan(&mut self, plan: &QueryPlan) {
         self.record.tables = plan.scans.iter().map(|scan| scan.access.clone()).collect();
     }
 
-    pub fn note_route(&mut self, group: &str, engine: Arc<Member>) {
-        engine.note_start();
-        (self.record.group, self.record.engine) = (group.to_owned(), engine.name.clone());
-        self.engine = Some(engine);
+    /// Gives the meter for this run.
+    pub fn note_start(&mut self, member: &Member) -> Meter {
+        self.run.insert((Meter::default(), member.settings.clone())).0.clone()
+    }
+
+    pub fn note_route(&mut self, route: &Route) {
+        let (facts, taken) = (&route.facts, route.taken());
+        (self.record.group, self.record.engine) = (route.group.clone(), route.engine.clone().unwrap_or_default());
+        let passed_over = route.engines.iter().filter(|verdict| !verdict.taken);
+        self.record.routing = RoutingRecord {
+            statement: Some(facts.statement),
+            shape: facts.shape,
+            targets: facts.targets.clone(),
+            health: facts.tables.iter().map(TableEstimate::health).collect(),
+            session_group: facts.client.group.clone(),
+            session_engine: facts.client.engine.clone(),
+            is_internal: facts.is_internal,
+            rule: match &route.rule {
+                GroupChoice::Rule { number, when } => Some(format!("{number} ({when})")),
+                GroupChoice::Session | GroupChoice::NoRule => None,
+            },
+            passed_over: passed_over
+                .map(|it| PassedOver {
+                    engine: it.engine.clone(),
+                    reason: storable(&it.reason),
+                    is_unable: it.is_unable,
+                })
+                .collect(),
+            reason: taken.map(|verdict| verdict.reason.clone()),
+            sent_sql: route.sql.as_deref().map(|sql| cut(sql, MAX_SENT_BYTES)),
+            predicted: taken.map(|verdict| verdict.offer.time()),
+            cost: route.cached.then_some(0.0),
+            is_cached: route.cached,
+            ..std::mem::take(&mut self.record.routing)
+        };
     }
 
     pub fn note_rows(&mut self, count: usize) {
@@ -77,17 +128,30 @@ impl Trace {
         self.record.error = Some(storable(&format!("{}: {}", error.kind.sqlstate(), error.message)));
         error
     }
+
+    pub fn end<T>(self, result: Result<T>) -> Result<T> {
+        match result {
+            Ok(value) => {
+                self.succeed();
+                Ok(value)
+            }
+            Err(error) => Err(self.fail(error)),
+        }
+    }
 }
 
 impl Drop for Trace {
     fn drop(&mut self) {
-        self.record.duration = self.started.elapsed();
-        if let Some(engine) = &self.engine {
-            engine.note_end(self.fingerprint, self.is_complete.then_some(self.record.duration));
+        let Some(recorder) = &self.recorder else { return };
+        let record = &mut self.record;
+        (record.duration, record.routing.queued) = (self.started.elapsed(), self.queued.read());
+        if let Some((meter, engine)) = &self.run {
+            record.routing.engine_time = Some(meter.read());
+            record.routing.cost = Some(engine.cost(meter.read(), record.scanned().bytes));
         }
         if !self.is_complete {
-            self.record.error.get_or_insert_with(|| "the client did not read to the end".into());
+            record.error.get_or_insert_with(|| "the client did not read to the end".into());
         }
-        self.recorder.record(self.record.clone());
+        recorder.record(record.clone());
     }
 }

@@ -1,8 +1,11 @@
 //! The views of the `tidegate` schema.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use chrono::{DateTime, Utc};
 use tidegate_lake::types::UTC;
 use tidegate_model::{Context, ErrorKind, Result, TableName};
@@ -10,6 +13,7 @@ use tidegate_model::{Context, ErrorKind, Result, TableName};
 use crate::Router;
 
 pub(crate) const SCHEMA: &str = "tidegate";
+pub(crate) const NAMES: [&str; 4] = ["queries", "engines", "tables", "events"];
 /// A view is read into memory whole, so it shows only this many of the latest.
 const MAX_ROWS: u32 = 100_000;
 
@@ -23,7 +27,7 @@ pub(crate) async fn read(router: &Router, view: &str) -> Result<RecordBatch> {
         "events" => events(router).await?,
         _ => {
             let error = ErrorKind::UndefinedTable.error(format!("relation \"{SCHEMA}.{view}\" does not exist"));
-            return Err(error.with_hint("The views there are queries, engines, tables and events."));
+            return Err(error.with_hint(format!("The views there are: {}.", NAMES.join(", "))));
         }
     };
     let batch =
@@ -39,6 +43,10 @@ fn count<T, V: Into<Option<u64>>>(rows: &[T], value: impl Fn(&T) -> V) -> ArrayR
     Arc::new(rows.iter().map(|row| value(row).into().map(|count| count as i64)).collect::<Int64Array>())
 }
 
+fn milliseconds<T, V: Into<Option<Duration>>>(rows: &[T], value: impl Fn(&T) -> V) -> ArrayRef {
+    Arc::new(rows.iter().map(|row| Some(value(row).into()?.as_micros() as f64 / 1e3)).collect::<Float64Array>())
+}
+
 fn time<T>(rows: &[T], value: impl Fn(&T) -> DateTime<Utc>) -> ArrayRef {
     Arc::new(
         TimestampMicrosecondArray::from_iter_values(rows.iter().map(|row| value(row).timestamp_micros()))
@@ -52,10 +60,7 @@ async fn queries(router: &Router) -> Result<Columns> {
     Ok(vec![
         ("id", text(rows, |query| query.id.to_string())),
         ("started_at", time(rows, |query| query.started_at)),
-        (
-            "duration_ms",
-            Arc::new(Float64Array::from_iter_values(rows.iter().map(|query| query.duration.as_micros() as f64 / 1e3))),
-        ),
+        ("duration_ms", milliseconds(rows, |query| query.duration)),
         ("fingerprint", text(rows, |query| query.fingerprint.clone())),
         ("sql", text(rows, |query| query.sql.clone())),
         ("user_name", text(rows, |query| query.user.clone())),
@@ -68,28 +73,55 @@ async fn queries(router: &Router) -> Result<Columns> {
         ("bytes", count(rows, |query| query.scanned().bytes)),
         ("error", text(rows, |query| query.error.clone())),
         ("tables", text(rows, |query| serde_json::to_string(&query.tables).ok())),
+        ("statement", text(rows, |query| query.routing.statement.map(|kind| kind.to_string()))),
+        ("shape", text(rows, |query| query.routing.shape.map(|shape| shape.to_string()))),
+        ("rule", text(rows, |query| query.routing.rule.clone())),
+        ("reason", text(rows, |query| query.routing.reason.clone())),
+        ("passed_over", text(rows, |query| serde_json::to_string(&query.routing.passed_over).ok())),
+        ("sent_sql", text(rows, |query| query.routing.sent_sql.clone())),
+        ("queued_ms", milliseconds(rows, |query| query.routing.queued)),
+        ("predicted_ms", milliseconds(rows, |query| query.routing.predicted)),
+        ("actual_ms", milliseconds(rows, |query| query.routing.engine_time)),
+        ("cost", Arc::new(rows.iter().map(|query| query.routing.cost).collect::<Float64Array>())),
+        ("cached", Arc::new(rows.iter().map(|query| Some(query.routing.is_cached)).collect::<BooleanArray>())),
     ])
 }
 
 async fn engines(router: &Router) -> Columns {
-    let rows = &router.engine_statuses().await;
+    let (setup, mut rows) = (router.setup(), Vec::new());
+    for member in setup.engines.by_name.values() {
+        let version = member.monitor.version().await;
+        rows.push((member, version, member.monitor.breaker(), router.admission.load(&member.name)));
+    }
+    let rows = &rows;
     vec![
-        ("name", text(rows, |engine| engine.name.clone())),
-        ("type", text(rows, |engine| engine.kind.to_string())),
-        ("version", text(rows, |engine| engine.version.clone().ok())),
-        ("running", count(rows, |engine| router.engines.by_name[&engine.name].running() as u64)),
-        ("error", text(rows, |engine| engine.version.as_ref().err().map(ToString::to_string))),
+        ("name", text(rows, |(member, ..)| member.name.clone())),
+        ("type", text(rows, |(member, ..)| member.settings.kind.to_string())),
+        ("version", text(rows, |(_, version, ..)| version.clone().ok())),
+        ("state", text(rows, |(_, _, breaker, _)| breaker.cause().map_or("up", |_| "down").to_owned())),
+        ("breaker", text(rows, |(_, _, breaker, _)| breaker.name().to_owned())),
+        ("running", count(rows, |(.., load)| load.running as u64)),
+        ("queued", count(rows, |(.., load)| load.queued as u64)),
+        ("max_running", count(rows, |(.., load)| load.capacity as u64)),
+        (
+            "error",
+            text(rows, |(_, version, breaker, _)| {
+                breaker.cause().map(str::to_owned).or_else(|| version.as_ref().err().map(ToString::to_string))
+            }),
+        ),
     ]
 }
 
 async fn tables(router: &Router) -> Columns {
+    let setup = router.setup();
+    let config = &setup.config;
     let assess = async |name: &TableName| {
         let table = router.lake.fresh_table(name).await?;
-        let (version, target) = (table.current(), table.target_file_size(&router.config.policy.for_table(name)));
-        Ok::<_, tidegate_model::Error>((version.profile(target).await?, router.health.assess(&version, target).await?))
+        let (version, target) = (table.current(), table.target_file_size(&config.policy.for_table(name)));
+        Ok::<_, tidegate_model::Error>((version.profile(target).await?, router.health.assess(&version, config).await?))
     };
     let mut rows = Vec::new();
-    let catalogs = router.config.catalogs.keys();
+    let catalogs = config.catalogs.keys();
     let lists: Vec<_> = catalogs.clone().map(|catalog| router.lake.list_tables(catalog)).collect();
     for (catalog, listed) in catalogs.zip(futures::future::join_all(lists).await) {
         match listed {
@@ -117,7 +149,7 @@ async fn events(router: &Router) -> Result<Columns> {
     let rows = &router.state.recent_events(None, MAX_ROWS).await?;
     Ok(vec![
         ("at", time(rows, |event| event.at)),
-        ("table_name", text(rows, |event| event.table.clone())),
+        ("table_name", text(rows, |event| Some(event.table.clone()).filter(|name| !name.is_empty()))),
         ("operation", text(rows, |event| event.operation.clone())),
         ("trigger", text(rows, |event| event.trigger.clone())),
         ("reason", text(rows, |event| event.reason.clone())),

@@ -1,4 +1,4 @@
-//! The record of what maintenance did.
+//! The record of what maintenance did, and of changes to the config.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,10 @@ use crate::{State, stored};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub at: DateTime<Utc>,
+    /// Empty for an event that is about no table.
     pub table: String,
     pub operation: String,
-    /// `command` or `worker`.
+    /// `command` or `worker`; for a change to the config, `file` or `signal`.
     pub trigger: String,
     pub reason: String,
     pub duration_ms: u64,
@@ -33,6 +34,8 @@ pub enum Outcome {
         health_before: Health,
         health_after: Health,
     },
+    /// A changed config is in force.
+    Applied,
     Failed {
         error: String,
     },
@@ -55,6 +58,7 @@ impl std::fmt::Display for Outcome {
                 write!(f, "rewrote {files_before} files ({before}) as {files_after} ({after}); ")?;
                 write!(f, "{health_before} before, {health_after} after")
             }
+            Self::Applied => f.write_str("applied"),
             Self::Failed { error } => write!(f, "failed: {error}"),
         }
     }

@@ -8,6 +8,7 @@ mod leases;
 mod migrations;
 mod queries;
 mod recorder;
+mod routing;
 mod shared_tables;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ pub use health::HealthRecord;
 pub use leases::Lease;
 pub use queries::QueryRecord;
 pub use recorder::Recorder;
+pub use routing::{PassedOver, RoutingRecord};
 
 /// A handle on the state store; clones share its connections.
 #[derive(Debug, Clone)]

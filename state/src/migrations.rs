@@ -5,7 +5,8 @@ use tidegate_model::{ErrorKind, Result};
 
 use crate::stored;
 
-const MIGRATIONS: &[&str] = &["
+const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE queries (
         id TEXT NOT NULL,
         started_at BIGINT NOT NULL,
@@ -41,7 +42,9 @@ const MIGRATIONS: &[&str] = &["
     CREATE INDEX events_by_time ON events (happened_at);
 
     CREATE TABLE shared_tables (uuid_or_location TEXT PRIMARY KEY);
-"];
+",
+    "ALTER TABLE queries ADD COLUMN routing TEXT NOT NULL DEFAULT '{}'",
+];
 
 pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {
     stored(sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await)?;

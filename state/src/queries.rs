@@ -8,7 +8,22 @@ use sqlx::any::AnyRow;
 use tidegate_model::{Result, ScanSize, TableAccess};
 use uuid::Uuid;
 
-use crate::{State, instant, micros, stored};
+use crate::{RoutingRecord, State, instant, micros, stored};
+
+/// Always named: a SQLite connection from before a migration takes `*` for the columns that it last saw.
+macro_rules! columns {
+    () => {
+        "id, started_at, duration, fingerprint, sql_text, user_name, application, protocol, group_name, engine,
+        row_count, error, tables, routing"
+    };
+}
+
+const INSERT: &str = concat!(
+    "INSERT INTO queries (",
+    columns!(),
+    ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
+);
+const SELECT_LATEST: &str = concat!("SELECT ", columns!(), " FROM queries ORDER BY started_at DESC LIMIT $1");
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct QueryRecord {
@@ -27,6 +42,7 @@ pub struct QueryRecord {
     pub rows: u64,
     pub error: Option<String>,
     pub tables: Vec<TableAccess>,
+    pub routing: RoutingRecord,
 }
 
 impl QueryRecord {
@@ -49,6 +65,7 @@ impl QueryRecord {
             rows: row.try_get::<i64, _>("row_count")?.try_into()?,
             error: row.try_get("error")?,
             tables: serde_json::from_str(&row.try_get::<String, _>("tables")?)?,
+            routing: serde_json::from_str(&row.try_get::<String, _>("routing")?)?,
         })
     }
 }
@@ -58,21 +75,21 @@ impl State {
         let mut transaction = stored(self.pool.begin().await)?;
         for record in records {
             let started_at = record.started_at.timestamp_micros();
-            let insert =
-                sqlx::query("INSERT INTO queries VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)")
-                    .bind(record.id.to_string())
-                    .bind(started_at)
-                    .bind(micros(record.duration))
-                    .bind(&record.fingerprint)
-                    .bind(&record.sql)
-                    .bind(&record.user)
-                    .bind(&record.application)
-                    .bind(&record.protocol)
-                    .bind(&record.group)
-                    .bind(&record.engine)
-                    .bind(record.rows as i64)
-                    .bind(&record.error)
-                    .bind(stored(serde_json::to_string(&record.tables))?);
+            let insert = sqlx::query(INSERT)
+                .bind(record.id.to_string())
+                .bind(started_at)
+                .bind(micros(record.duration))
+                .bind(&record.fingerprint)
+                .bind(&record.sql)
+                .bind(&record.user)
+                .bind(&record.application)
+                .bind(&record.protocol)
+                .bind(&record.group)
+                .bind(&record.engine)
+                .bind(record.rows as i64)
+                .bind(&record.error)
+                .bind(stored(serde_json::to_string(&record.tables))?)
+                .bind(stored(serde_json::to_string(&record.routing))?);
             stored(insert.execute(&mut *transaction).await)?;
             for access in &record.tables {
                 let insert = sqlx::query("INSERT INTO table_accesses VALUES ($1, $2, $3)")
@@ -87,7 +104,7 @@ impl State {
 
     /// The latest `limit` queries, oldest first.
     pub async fn recent_queries(&self, limit: u32) -> Result<Vec<QueryRecord>> {
-        let select = sqlx::query("SELECT * FROM queries ORDER BY started_at DESC LIMIT $1").bind(i64::from(limit));
+        let select = sqlx::query(SELECT_LATEST).bind(i64::from(limit));
         stored(select.fetch_all(&self.pool).await)?.iter().rev().map(|row| stored(QueryRecord::from_row(row))).collect()
     }
 

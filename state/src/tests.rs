@@ -35,6 +35,7 @@ fn query(table_uuid: Uuid, age: TimeDelta) -> QueryRecord {
         rows: 5_000_000_000,
         error: None,
         tables: vec![access],
+        routing: RoutingRecord { cost: Some(0.25), ..Default::default() },
     }
 }
 
@@ -75,6 +76,29 @@ async fn a_lease_excludes_others_until_released_or_its_holder_dies() {
     child.wait().unwrap();
     sqlx::query("UPDATE leases SET process = $1").bind(i64::from(child.id())).execute(&state.pool).await.unwrap();
     state.take_lease(table).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_first_version_store_is_migrated_under_open_connections() {
+    let folder = tempfile::tempdir().unwrap();
+    let state = open(folder.path()).await.unwrap();
+    let old = query(Uuid::new_v4(), TimeDelta::seconds(1));
+    state.record_queries(std::slice::from_ref(&old)).await.unwrap();
+    for undo in ["ALTER TABLE queries DROP COLUMN routing", "DELETE FROM migrations WHERE version = 2"] {
+        sqlx::query(undo).execute(&state.pool).await.unwrap();
+    }
+    let mut connections = Vec::new();
+    for _ in 0..4 {
+        connections.push(state.pool.acquire().await.unwrap());
+    }
+    for mut connection in connections {
+        sqlx::query("SELECT id FROM queries").execute(&mut *connection).await.unwrap();
+    }
+
+    open(folder.path()).await.unwrap();
+    let migrated = QueryRecord { routing: RoutingRecord::default(), ..old };
+    assert_eq!(state.recent_queries(10).await.unwrap(), [migrated]);
+    state.record_queries(&[query(Uuid::new_v4(), TimeDelta::zero())]).await.unwrap();
 }
 
 #[tokio::test]

@@ -59,7 +59,7 @@ fn failures_exit_with_1() {
 #[test]
 fn without_a_config_the_lake_is_in_the_working_folder() {
     let folder = tempfile::tempdir().unwrap();
-    stdout(Command::new(env!("CARGO_BIN_EXE_tidegate")).arg("check").current_dir(&folder).output().unwrap());
+    stdout(Command::new(crate::harness::binary()).arg("check").current_dir(&folder).output().unwrap());
     assert!(folder.path().join(".tidegate/catalog.db").exists());
 }
 

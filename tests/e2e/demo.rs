@@ -37,7 +37,7 @@ async fn the_demo_mends_its_lake_and_keeps_serving() {
     kill_process(Pid::from_raw(demo.id().unwrap() as i32).unwrap(), Signal::INT).unwrap();
     assert!(demo.wait().await.unwrap().success());
 
-    let mut tables = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+    let mut tables = Command::new(crate::harness::binary());
     let tables = tables.args(["tables", "--config", report["config"].as_str().unwrap()]).output().unwrap();
     assert_eq!(String::from_utf8(tables.stdout).unwrap().matches("Healthy").count(), 9);
 }

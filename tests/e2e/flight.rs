@@ -1,5 +1,6 @@
 //! The Flight SQL endpoint.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -18,8 +19,12 @@ use crate::postgres::ENDLESS_ROWS;
 
 type Flight = FlightSqlServiceClient<Channel>;
 
-async fn connect(server: &Server) -> Flight {
-    Flight::new(Channel::from_shared(format!("http://{}", server.flight)).unwrap().connect().await.unwrap())
+pub async fn connect(server: &Server) -> Flight {
+    connect_to(server.flight).await
+}
+
+pub async fn connect_to(address: SocketAddr) -> Flight {
+    Flight::new(Channel::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap())
 }
 
 /// Also checks that the streamed schema is the advertised one.
@@ -36,7 +41,7 @@ async fn fetch(client: &mut Flight, info: FlightInfo) -> Result<Vec<String>, Fli
     Ok(rows)
 }
 
-async fn query(client: &mut Flight, sql: &str) -> Result<Vec<String>, FlightError> {
+pub async fn query(client: &mut Flight, sql: &str) -> Result<Vec<String>, FlightError> {
     let info = client.execute(sql.to_owned(), None).await?;
     fetch(client, info).await
 }

@@ -43,7 +43,8 @@ pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
             checks.push(check(format!("warehouse {name}"), try_warehouse(catalog, warehouse, &host)));
         }
     }
-    checks.extend(config.engines.iter().map(|(name, engine)| check(format!("engine {name}"), try_engine(engine))));
+    checks
+        .extend(config.engines.iter().map(|(name, engine)| check(format!("engine {name}"), try_engine(engine, &host))));
 
     let verdicts = join_all(checks).await;
     arguments.format.print(&verdicts, |verdicts| {
@@ -118,6 +119,6 @@ async fn try_warehouse(catalog: &CatalogSettings, warehouse: &str, host: &Host) 
     Ok(format!("wrote, read and deleted a file in {warehouse}"))
 }
 
-async fn try_engine(settings: &EngineSettings) -> Result<String> {
-    tidegate_engines::open(settings)?.probe().await
+async fn try_engine(settings: &EngineSettings, host: &Host) -> Result<String> {
+    tidegate_engines::open(settings, host)?.probe().await
 }

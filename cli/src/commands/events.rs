@@ -31,6 +31,7 @@ pub(super) fn render(events: &[Event]) -> String {
     }
     let describe = |Event { at, table, operation, trigger, reason, duration_ms, outcome, .. }: &Event| {
         let at = at.format("%Y-%m-%d %H:%M:%S UTC");
+        let table = if table.is_empty() { "config" } else { table };
         format!("{at}  {table}  {operation} by {trigger}, {duration_ms} ms\n  {reason}\n  {outcome}\n")
     };
     events.iter().map(describe).collect()

@@ -5,6 +5,7 @@ mod events;
 mod inspect;
 mod maintain;
 mod register;
+mod replay;
 mod route;
 mod serve;
 mod tables;
@@ -42,11 +43,11 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Add an existing table to a catalog by its metadata file
     Register(register::Arguments),
-    /// Show where a query would go, and why
+    /// Show where a query would go and why, or how recorded queries would move under a config
     Route(route::Arguments),
     /// Maintain a table now, whatever its policy's mode
     Maintain(maintain::Arguments),
-    /// List what maintenance has done
+    /// List what maintenance has done, and changes to the config
     Events(events::Arguments),
 }
 

@@ -1,5 +1,7 @@
 //! `tidegate route`
 
+use std::path::PathBuf;
+
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tidegate_config::{Config, Protocol};
 use tidegate_model::Result;
@@ -11,7 +13,14 @@ use crate::services::Services;
 #[derive(Debug, clap::Args)]
 pub struct Arguments {
     /// The query, which is planned but not run
-    sql: String,
+    #[arg(required_unless_present = "replay")]
+    sql: Option<String>,
+    /// Route the recorded queries again, under FILE [default: the config]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["sql", "user", "application", "protocol", "group"])]
+    replay: Option<Option<PathBuf>>,
+    /// How many of the latest recorded queries to replay
+    #[arg(long, default_value_t = 100_000, value_name = "COUNT", conflicts_with = "sql")]
+    limit: u32,
     /// The user that rules see
     #[arg(long, default_value = "tidegate")]
     user: String,
@@ -29,13 +38,13 @@ pub struct Arguments {
 }
 
 fn protocols() -> impl TypedValueParser<Value = Protocol> {
-    PossibleValuesParser::new(["postgres", "flight"])
-        .map(|name| if name == "flight" { Protocol::Flight } else { Protocol::Postgres })
+    PossibleValuesParser::new(["postgres", "flight"]).map(|name| Protocol::named(&name).unwrap_or(Protocol::Postgres))
 }
 
 pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
-    let Arguments { sql, user, application, protocol, group, format } = arguments;
-    let router = Services::open(config).await?.start_router()?;
+    let Arguments { sql, replay, limit, user, application, protocol, group, format } = arguments;
+    let Some(sql) = sql else { return super::replay::run(replay.flatten().as_deref(), limit, format, config).await };
+    let router = Services::open(config).await?.start_router().await?;
     let settings = group.map(|group| ("tidegate.group".to_owned(), group)).into_iter().collect();
     let mut session = router.open_session(Login { user, catalog: None, application, protocol, settings })?;
     format.print(&session.explain_route(&sql).await?, ToString::to_string)

@@ -3,6 +3,7 @@
 use tidegate_config::Config;
 use tidegate_model::Result;
 
+use crate::config_watch::ConfigWatch;
 use crate::listeners::{Addresses, IfTaken, Listeners};
 use crate::server::Server;
 use crate::services::Services;
@@ -26,18 +27,19 @@ enum Role {
 }
 
 pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
-    let mut server = Server::new(&signals::stop_token()?);
-    let services = Services::open(config).await?;
+    let (stop, watch) = (signals::stop_token()?, ConfigWatch::new(&config).with_hangup()?);
+    let listen = config.listen.clone();
+    let mut server = Server::new(Services::open(config).await?, &stop);
     if arguments.role == Role::Worker {
         output::print("worker started")?;
     } else {
-        let listeners = Listeners::bind(&services.config.listen, IfTaken::Fail).await?;
+        let listeners = Listeners::bind(&listen, IfTaken::Fail).await?;
         let Addresses { postgres, flight, http } = listeners.addresses()?;
-        server.start_router(&services, listeners)?;
+        server.start_router(listeners).await?;
         output::print(format_args!("listening postgres {postgres}\nlistening flight {flight}\nlistening http {http}"))?;
     }
     if arguments.role != Role::Router {
-        server.start_worker(&services);
+        server.start_worker();
     }
-    server.serve().await
+    server.serve(watch).await
 }

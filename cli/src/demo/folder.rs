@@ -52,6 +52,9 @@ type = "sql"
 uri = "sqlite://catalog.db"
 warehouse = "warehouse"
 
+[cache]
+results = "0B" # so that the demo measures the engines
+
 [policy]
 mode = "auto"
 target_file_size = "{target_file_size}" # as small as the sample is; the default is 256MiB

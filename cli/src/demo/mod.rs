@@ -16,6 +16,7 @@ use tidegate_state::Outcome;
 
 use self::comparison::{Comparison, Measurement};
 use self::dashboard::Dashboard;
+use crate::config_watch::ConfigWatch;
 use crate::listeners::{Addresses, IfTaken, Listeners};
 use crate::output::{self, Format};
 use crate::server::Server;
@@ -56,7 +57,7 @@ pub async fn run(arguments: Arguments, config: Option<&Path>) -> Result<()> {
     let config = folder::write_config(&folder, listen, find_duckdb(narrator).await?)?;
     let services = Services::open(Config::load(Some(&config))?).await?;
 
-    let mut server = Server::new(&stop);
+    let mut server = Server::new(services.clone(), &stop);
     let shown = stop.run_until_cancelled(show_loop(&services, &mut server, listeners, narrator)).await;
     let tables = match shown.unwrap_or_else(|| Err(ErrorKind::Cancelled.error("the demo was stopped"))) {
         Ok(tables) => tables,
@@ -69,11 +70,11 @@ pub async fn run(arguments: Arguments, config: Option<&Path>) -> Result<()> {
         return server.stop().await;
     }
     narrator.say(&directions(&report))?;
-    server.serve().await
+    server.serve(ConfigWatch::new(&services.config)).await
 }
 
 async fn find_duckdb(narrator: Narrator) -> Result<bool> {
-    let probed = tidegate_engines::open(&EngineSettings::unlimited(EngineKind::DuckDb))?.probe().await;
+    let probed = tidegate_engines::open(&EngineSettings::unlimited(EngineKind::DuckDb), &Host::system())?.probe().await;
     narrator.say(&match &probed {
         Ok(version) => format!("Engines: datafusion and duckdb ({version})."),
         Err(error) => format!("Engines: datafusion alone. DuckDB is optional: {error}"),
@@ -92,13 +93,13 @@ async fn show_loop(
     narrator.say(&format!("   {commits} commits"))?;
 
     let address = listeners.addresses()?.postgres;
-    let router = server.start_router(services, listeners)?;
+    let router = server.start_router(listeners).await?;
     let dashboard = Dashboard::connect(address).await?;
     narrator.say(&format!("2. Sending {} dashboard queries to the Postgres endpoint", dashboard::QUERY_COUNT))?;
     let before = comparison::measure(&dashboard, &router, services).await?;
 
     narrator.say("3. Starting the worker, which lays the tables out for those queries")?;
-    server.start_worker(services);
+    server.start_worker();
     for measurement in before.iter().filter(|measurement| measurement.health != Health::Healthy) {
         narrator.say(&await_compaction(services, measurement).await?)?;
     }

@@ -1,12 +1,15 @@
 //! The protocols that clients speak. A frontend only translates its protocol to calls on a [`crate::Session`].
 
 mod decimal;
+mod endpoint;
 pub mod flight;
 pub mod postgres;
 
 use std::time::Duration;
 
 use tidegate_model::{Error, ErrorKind};
+
+pub use endpoint::Endpoint;
 
 /// How long connections get to end by themselves once the server is told to stop.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);

@@ -1,5 +1,6 @@
 //! A client's session: its settings, its transaction block, and the dispatch of its statements.
 
+mod parse;
 mod settings;
 
 use std::sync::Arc;
@@ -7,8 +8,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use parking_lot::Mutex;
-use tidegate_config::Protocol;
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_config::{Dialect, Protocol};
+use tidegate_engines::Work;
+use tidegate_model::{Error, ErrorKind, Result, StatementKind};
 use tidegate_sql::{Command, Statement};
 use tokio_util::sync::CancellationToken;
 
@@ -97,11 +99,12 @@ struct Block {
 
 impl Session {
     pub(crate) fn open(router: Arc<Router>, login: Login) -> Result<Self> {
-        let catalog = login.catalog.unwrap_or_else(|| router.config.default_catalog.clone());
+        let setup = router.setup();
+        let catalog = login.catalog.unwrap_or_else(|| setup.config.default_catalog.clone());
         router.lake.catalog(&catalog)?;
         let mut settings = Settings::default();
         for (name, value) in [("application_name".to_owned(), login.application)].into_iter().chain(login.settings) {
-            settings.set(&name, &value, &router.config)?;
+            settings.set(&name, &value, &setup.config)?;
         }
         let (settings, identity) =
             (Arc::new(settings), Arc::new(Identity { user: login.user, catalog, protocol: login.protocol }));
@@ -115,20 +118,17 @@ impl Session {
         })
     }
 
-    pub fn parse(&self, sql: &str) -> Result<Vec<Arc<Statement>>> {
-        Ok(tidegate_sql::parse(sql)?.into_iter().map(Arc::new).collect())
-    }
-
     /// Infers the types that `declared` leaves out.
     pub async fn describe(&mut self, statement: &Arc<Statement>, declared: &[Option<DataType>]) -> Result<Description> {
         let request = self.request(statement, Vec::new())?;
         let mut declared = declared.to_vec();
         declared.resize(declared.len().max(statement.parameter_count()), None);
-        let describe =
-            async move { request.unless_cancelled(request.describe(request.statement.command(), &declared)).await };
+        let explains_native = request.is_native() && request.native_text().explains_route;
+        let describe = async move { request.unless_cancelled(request.describe(&declared)).await };
         let (parameters, columns) = self.router.compute.run(describe).await?;
         let columns = match statement.command() {
-            Command::Query(_) => columns,
+            Command::Native if explains_native => Some(Rows::text_schema(ROUTE_COLUMN)),
+            Command::Query(_) | Command::Native => columns,
             Command::Explain { .. } => Some(Rows::text_schema(PLAN_COLUMN)),
             Command::ExplainRoute(_) => Some(Rows::text_schema(ROUTE_COLUMN)),
             Command::Show(name) => Some(Rows::text_schema(self.settings.get(name)?.0)),
@@ -143,12 +143,17 @@ impl Session {
             Command::Query(_) | Command::Explain { .. } | Command::ExplainRoute(_) => {
                 self.router.compute.run(read(request)).await.map(Outcome::Rows)
             }
+            Command::Native
+                if request.native_text().explains_route || request.native_text().kind() == StatementKind::Select =>
+            {
+                self.router.compute.run(read(request)).await.map(Outcome::Rows)
+            }
             Command::Show(name) => {
                 self.settings.get(name).map(|(name, value)| Outcome::Rows(Rows::lines("SHOW", name, [value])))
             }
             Command::Set { name, values, local } if !values.is_empty() => {
                 let value = Settings::join(name, values);
-                self.change_settings(*local, |settings, session| settings.set(name, &value, &session.router.config))?;
+                self.change_settings(*local, |settings, _| settings.set(name, &value, request.config()))?;
                 Ok(Outcome::done("SET"))
             }
             Command::Set { name, local, .. } => self.reset(Some(name), *local).map(|()| Outcome::done("SET")),
@@ -168,15 +173,20 @@ impl Session {
             Command::DiscardAll => self.reset(None, false).map(|()| Outcome::done("DISCARD ALL")),
             _ => {
                 let _stop_if_the_client_leaves = request.cancel.clone().drop_guard();
-                self.router.compute.run_to_end(async move { request.write().await }).await
+                self.router.compute.run_to_end(write(request)).await
             }
         }
     }
 
     pub async fn explain_route(&mut self, sql: &str) -> Result<Route> {
-        let [statement] = &self.parse(sql)?[..] else { return Err(ErrorKind::Syntax.error("give exactly one query")) };
-        let request = self.request(statement, Vec::new())?;
+        let request = self.only_request(sql)?;
         self.router.compute.run(async move { request.explain_route(request.statement.command()).await }).await
+    }
+
+    /// What an engine would be given for the statement.
+    pub(crate) async fn plan(&mut self, sql: &str) -> Result<Option<Work>> {
+        let request = self.only_request(sql)?;
+        self.router.compute.run(async move { request.work(request.statement.command()).await }).await
     }
 
     pub fn transaction_status(&self) -> TransactionStatus {
@@ -201,6 +211,11 @@ impl Session {
         self.canceller.clone()
     }
 
+    fn only_request(&self, sql: &str) -> Result<Request> {
+        let [statement] = &self.parse(sql)?[..] else { return Err(ErrorKind::Syntax.error("give exactly one query")) };
+        self.request(statement, Vec::new())
+    }
+
     fn request(&self, statement: &Arc<Statement>, parameters: Vec<ScalarValue>) -> Result<Request> {
         if self.transaction_status() == TransactionStatus::Failed
             && !matches!(statement.command(), Command::Commit | Command::Rollback)
@@ -208,8 +223,16 @@ impl Session {
             let message = "current transaction is aborted, commands ignored until end of transaction block";
             return Err(ErrorKind::FailedTransaction.error(message));
         }
+        let setup = self.router.setup();
+        let dialect = match setup.has_native_group {
+            true => self.dialect(statement.text(), &self.settings, &setup.config),
+            false => Dialect::Postgres,
+        };
+        parse::check_dialect(statement, dialect)?;
         Ok(Request {
             router: self.router.clone(),
+            setup,
+            dialect,
             identity: self.identity.clone(),
             settings: self.settings.clone(),
             statement: statement.clone(),
@@ -220,13 +243,7 @@ impl Session {
     }
 
     fn reset(&mut self, name: Option<&str>, local: bool) -> Result<()> {
-        self.change_settings(local, |settings, session| match name {
-            Some(name) => settings.set(name, session.initial_settings.get(name)?.1, &session.router.config),
-            None => {
-                settings.clone_from(&session.initial_settings);
-                Ok(())
-            }
-        })
+        self.change_settings(local, |settings, session| settings.restore(name, &session.initial_settings))
     }
 
     /// A local change lasts to the end of the block, and so has no effect outside one.
@@ -258,16 +275,20 @@ impl Session {
 }
 
 async fn read(request: Request) -> Result<Rows> {
-    match request.statement.command() {
-        Command::Query(query) => request.query(query).await,
+    let explained = match request.statement.command() {
+        Command::Query(query) => return request.query(query).await,
+        Command::Native if !request.native_text().explains_route => return Box::pin(request.native_query()).await,
         Command::Explain { query, analyze } => {
             let plan = request.unless_cancelled(request.explain(query, *analyze)).await?;
-            Ok(Rows::lines("EXPLAIN", PLAN_COLUMN, plan.lines()))
+            return Ok(Rows::lines("EXPLAIN", PLAN_COLUMN, plan.lines()));
         }
-        Command::ExplainRoute(command) => {
-            let route = request.unless_cancelled(request.explain_route(command)).await?;
-            Ok(Rows::lines("EXPLAIN", ROUTE_COLUMN, route.to_string().lines()))
-        }
-        _ => Err(ErrorKind::Internal.error("not a read")),
-    }
+        Command::ExplainRoute(command) => command,
+        native => native,
+    };
+    let route = request.unless_cancelled(request.explain_route(explained)).await?;
+    Ok(Rows::lines("EXPLAIN", ROUTE_COLUMN, route.to_string().lines()))
+}
+
+async fn write(request: Request) -> Result<Outcome> {
+    if request.is_native() { request.native_write().await } else { request.write().await }
 }

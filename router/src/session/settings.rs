@@ -56,10 +56,11 @@ const SEARCH_PATH: usize = 1;
 const ENGINE: usize = 2;
 const GROUP: usize = 3;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Settings {
     values: Vec<String>,
     schemas: Vec<String>,
+    has_chosen_schema: bool,
 }
 
 impl Default for Settings {
@@ -67,6 +68,7 @@ impl Default for Settings {
         Self {
             values: DEFINITIONS.iter().map(|setting| setting.default.to_owned()).collect(),
             schemas: schemas(DEFINITIONS[SEARCH_PATH].default),
+            has_chosen_schema: false,
         }
     }
 }
@@ -127,8 +129,28 @@ impl Settings {
             }
         };
         self.values[position] = value.to_owned();
-        self.schemas = schemas(&self.values[SEARCH_PATH]);
+        if position == SEARCH_PATH {
+            (self.schemas, self.has_chosen_schema) = (schemas(value), true);
+        }
         Ok(())
+    }
+
+    /// Puts one setting, or all, back as they were in `initial`.
+    pub fn restore(&mut self, name: Option<&str>, initial: &Self) -> Result<()> {
+        let Some(position) = name.map(position).transpose()? else {
+            self.clone_from(initial);
+            return Ok(());
+        };
+        self.values[position].clone_from(&initial.values[position]);
+        if position == SEARCH_PATH {
+            (self.schemas, self.has_chosen_schema) = (initial.schemas.clone(), initial.has_chosen_schema);
+        }
+        Ok(())
+    }
+
+    /// Whether the name is meant for tidegate, and not for an engine.
+    pub fn is_ours(name: &str) -> bool {
+        name.starts_with("tidegate.") || DEFINITIONS.iter().any(|setting| setting.name.eq_ignore_ascii_case(name))
     }
 
     /// The setting's proper name, and its value.
@@ -150,6 +172,14 @@ impl Settings {
 
     pub fn search_path(&self) -> &[String] {
         &self.schemas
+    }
+
+    pub fn written_search_path(&self) -> &str {
+        &self.values[SEARCH_PATH]
+    }
+
+    pub fn has_chosen_schema(&self) -> bool {
+        self.has_chosen_schema
     }
 
     pub fn engine(&self) -> Option<&str> {

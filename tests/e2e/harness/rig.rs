@@ -14,6 +14,8 @@ pub struct Rig {
     pub rest: String,
     pub trino: String,
     pub spark: String,
+    /// Spark's status API.
+    pub spark_ui: String,
     /// An interpreter that has pyspark, trino and pyiceberg.
     pub python: PathBuf,
 }

@@ -23,8 +23,9 @@ impl Site {
         site
     }
 
-    /// Rewrites the config. A server that is already running keeps the old one.
+    /// Rewrites the config. The result cache is off unless it has a `[cache]`, so that queries reach their engines.
     pub fn reconfigure(&self, extra_toml: &str) {
+        let cache = if extra_toml.contains("[cache]") { "" } else { "[cache]\nresults = \"0B\"" };
         let folder = self.path().display();
         let text = format!(
             r#"[listen]
@@ -42,6 +43,8 @@ warehouse = "file://{folder}/warehouse"
 max_staleness = "0s"
 
 {extra_toml}
+
+{cache}
 "#
         );
         std::fs::write(self.config_path(), text).unwrap();
@@ -68,7 +71,7 @@ max_staleness = "0s"
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+        let mut command = Command::new(crate::harness::binary());
         command.args(arguments).arg("--config").arg(self.config_path()).current_dir(self.path());
         command
     }

@@ -13,31 +13,31 @@ mod statement;
 mod status;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use tidegate_model::{Context, ErrorKind, Result};
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 
 use self::service::Service;
-use super::{MAX_MESSAGE_BYTES, SHUTDOWN_GRACE};
+use super::{Endpoint, MAX_MESSAGE_BYTES};
 use crate::Router;
 
-pub async fn serve(listener: TcpListener, router: Arc<Router>, shutdown: CancellationToken) -> Result<()> {
-    let service = FlightServiceServer::new(Service::new(router, shutdown.clone())?);
-    let serving = Server::builder().serve_with_incoming_shutdown(
+/// Pings find the clients that have vanished without closing their connections.
+const PING_INTERVAL: Duration = Duration::from_secs(60);
+
+pub async fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
+    let service = FlightServiceServer::new(Service::new(router, endpoint.clone())?);
+    let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
+    let serving = server.serve_with_incoming_shutdown(
         service.max_decoding_message_size(MAX_MESSAGE_BYTES),
         TcpIncoming::from(listener).with_nodelay(Some(true)),
-        shutdown.cancelled(),
+        endpoint.closed.cancelled(),
     );
-    let grace = async {
-        shutdown.cancelled().await;
-        tokio::time::sleep(SHUTDOWN_GRACE).await;
-    };
     tokio::select! {
         served = serving => served.context(ErrorKind::Io, "the Flight SQL listener failed"),
-        () = grace => Ok(()),
+        () = endpoint.end_of_grace() => Ok(()),
     }
 }

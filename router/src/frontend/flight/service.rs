@@ -23,7 +23,6 @@ use parking_lot::Mutex;
 use prost::Message;
 use tidegate_model::{Context, Error, ErrorKind, Result};
 use tidegate_sql::Statement;
-use tokio_util::sync::CancellationToken;
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status};
 
@@ -33,6 +32,7 @@ use super::parameters::Parameters;
 use super::sql_info::sql_info;
 use super::statement::{Bound, parse_one};
 use super::status::status;
+use crate::frontend::Endpoint;
 use crate::{Router, Session};
 
 const PREPARED_MAX_IDLE: Duration = Duration::from_secs(3600);
@@ -43,21 +43,21 @@ type Messages = BoxStream<'static, Result<FlightData, Status>>;
 
 pub struct Service {
     router: Arc<Router>,
-    shutdown: CancellationToken,
+    endpoint: Endpoint,
     sql_info: SqlInfoData,
     prepared: Handles<(Arc<Statement>, Parameters)>,
     tickets: Handles<Arc<Mutex<Option<Bound>>>>,
 }
 
 impl Service {
-    pub fn new(router: Arc<Router>, shutdown: CancellationToken) -> Result<Self> {
+    pub fn new(router: Arc<Router>, endpoint: Endpoint) -> Result<Self> {
         let prepared = Handles::new("prepared statement", PREPARED_MAX_IDLE, router.host().clone());
         let tickets = Handles::new("ticket", TICKET_MAX_IDLE, router.host().clone());
-        Ok(Self { router, shutdown, sql_info: sql_info()?, prepared, tickets })
+        Ok(Self { router, endpoint, sql_info: sql_info()?, prepared, tickets })
     }
 
     fn session(&self, headers: &MetadataMap) -> Result<Session> {
-        self.router.open_session(login(headers)?)
+        self.router.open_session(self.endpoint.direct(login(headers)?))
     }
 
     fn parse(&self, headers: &MetadataMap, sql: &str, transaction: Option<Bytes>) -> Result<(Session, Arc<Statement>)> {
@@ -129,7 +129,7 @@ impl FlightSqlService for Service {
     async fn do_get_statement(&self, ticket: TicketStatementQuery, _: Request<Ticket>) -> Reply<Messages> {
         let bound = self.tickets.remove(&ticket.statement_handle).and_then(|bound| bound.lock().take());
         let bound = bound.ok_or_else(|| status(self.tickets.unknown()))?;
-        let (columns, batches) = bound.read(self.shutdown.child_token()).await.map_err(status)?;
+        let (columns, batches) = bound.read(self.endpoint.shutdown.child_token()).await.map_err(status)?;
         Ok(Response::new(encode(columns, batches)))
     }
 

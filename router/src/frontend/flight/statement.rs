@@ -87,7 +87,8 @@ impl Bound {
         mut self,
         shutdown: CancellationToken,
     ) -> Result<(SchemaRef, impl Stream<Item = Result<RecordBatch>> + Send + 'static)> {
-        let outcome = self.session.execute(&self.statement, self.runs.pop().unwrap_or_default()).await?;
+        let started = self.session.execute(&self.statement, self.runs.pop().unwrap_or_default());
+        let outcome = shutdown.run_until_cancelled(started).await.ok_or_else(shutting_down)??;
         let (rows, columns) = match (outcome, self.columns) {
             (Outcome::Rows(rows), Some(columns)) if rows.schema().fields() == columns.fields() => (rows, columns),
             _ => return Err(result_type_changed()),

@@ -25,6 +25,7 @@ fn code(kind: ErrorKind) -> Code {
         CommitUnknown => Code::Unknown,
         NoEngine | OutOfMemory | TooLarge | TooComplex => Code::ResourceExhausted,
         Cancelled => Code::Cancelled,
+        TimedOut => Code::DeadlineExceeded,
         Unavailable | ShuttingDown => Code::Unavailable,
         MissingFile | Corrupt => Code::DataLoss,
         Io | Internal => Code::Internal,

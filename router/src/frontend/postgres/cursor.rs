@@ -51,6 +51,11 @@ impl Cursor {
         Ok(wire.send(PortalSuspended::new())?)
     }
 
+    pub async fn discard(mut self, wire: &mut Wire) -> Flow {
+        while self.next_batch(wire).await?.is_some() {}
+        Ok(wire.send(CommandComplete::new(self.rows.tag(0)))?)
+    }
+
     async fn next_batch(&mut self, wire: &mut Wire) -> Flow<Option<RecordBatch>> {
         if self.unsent.is_some() || self.ended {
             return Ok(self.unsent.take());

@@ -129,13 +129,14 @@ impl Connection<'_> {
         let cursor = match (&portal.prepared.statement, portal.progress) {
             (None, _) => self.wire.send(EmptyQueryResponse::new()).map(|()| None)?,
             (Some(statement), Progress::Bound(values)) => {
-                let cursor = self.start(statement, values).await?;
-                if let (Some(cursor), Some(described)) = (&cursor, &portal.prepared.columns)
-                    && !types::same_columns(&cursor.schema(), described)
-                {
-                    return Err(result_type_changed().into());
+                match (self.start(statement, values).await?, &portal.prepared.columns) {
+                    (Some(cursor), Some(described)) if !types::same_columns(&cursor.schema(), described) => {
+                        return Err(result_type_changed().into());
+                    }
+                    // A native procedure cannot be described without being run, so its client expects no rows.
+                    (Some(cursor), None) => cursor.discard(self.wire).await.map(|()| None)?,
+                    (cursor, _) => cursor,
                 }
-                cursor
             }
             _ if matches!(self.session.transaction_status(), TransactionStatus::Failed) => {
                 let problem = "the transaction has failed, and its portals cannot be read";

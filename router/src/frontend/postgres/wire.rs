@@ -4,10 +4,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use futures::FutureExt;
 use pgwire::messages::Message;
 use pgwire::messages::response::ErrorResponse;
 use tidegate_model::{Context, Error, ErrorKind, Result};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest, Ready};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +19,7 @@ use crate::frontend::{MAX_MESSAGE_BYTES, result_type_changed, shutting_down};
 pub const BUFFER_BYTES: usize = 64 << 10;
 const READ_BYTES: usize = 4 << 10;
 const MAX_STARTUP_BYTES: usize = 10_000;
+const DISCONNECT_CHECK: Duration = Duration::from_millis(500);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub enum Failure {
@@ -107,8 +109,14 @@ impl Wire {
                 return failure;
             }
         }
-        self.shutdown.cancelled().await;
-        Failure::Fatal(shutting_down())
+        // No more is read ahead, and unread input keeps the socket ready, so there is no event to wait for.
+        let is_gone = |ready: std::io::Result<Ready>| ready.ok().is_none_or(Ready::is_read_closed);
+        while !self.socket.ready(Interest::READABLE).now_or_never().is_some_and(is_gone) {
+            if self.shutdown.run_until_cancelled(tokio::time::sleep(DISCONNECT_CHECK)).await.is_none() {
+                return Failure::Fatal(shutting_down());
+            }
+        }
+        Failure::Disconnected
     }
 
     /// Waits for a session's work. An interruption cancels the work instead of dropping it, so that a write either

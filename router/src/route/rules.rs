@@ -1,0 +1,91 @@
+//! Which dialect a statement is in, and which group it belongs to. These are pure functions.
+
+use tidegate_config::{Action, Condition, Config, DEFAULT_GROUP, Dialect, OneOrMore, Rule};
+use tidegate_model::{Error, ErrorKind, StatementKind};
+
+use super::explanation::{GroupChoice, Route};
+use super::facts::{Client, Facts, TableEstimate};
+
+fn holds<T>(part: &Option<OneOrMore<T>>, test: impl Fn(&T) -> bool) -> bool {
+    part.as_ref().is_none_or(|items| items.0.iter().any(test))
+}
+
+/// The parts that can be judged before the statement is parsed.
+fn matches_text(when: &Condition, config: &Config, client: &Client, statement: StatementKind) -> bool {
+    holds(&when.user, |pattern| pattern.matches(&client.user))
+        && holds(&when.role, |role| config.has_role(&client.user, role))
+        && holds(&when.application, |pattern| pattern.matches(&client.application))
+        && holds(&when.protocol, |protocol| *protocol == client.protocol)
+        && holds(&when.statement, |kind| *kind == statement)
+}
+
+/// A part that asks for something unknown does not hold.
+fn matches_plan(when: &Condition, facts: &Facts) -> bool {
+    let tables = || facts.tables.iter().map(|table| &table.table).chain(&facts.targets);
+    let bytes = facts.shape.map(|_| facts.estimate.bytes);
+    holds(&when.table, |pattern| tables().any(|table| pattern.matches(table)))
+        && holds(&when.shape, |shape| Some(*shape) == facts.shape)
+        && when.min_bytes.is_none_or(|min| bytes.is_some_and(|bytes| bytes >= min.0))
+        && when.max_bytes.is_none_or(|max| bytes.is_some_and(|bytes| bytes <= max.0))
+        && holds(&when.health, |health| Some(*health) == facts.tables.iter().filter_map(TableEstimate::health).max())
+}
+
+/// That of the session's group, or else of the group that the rules give without a plan.
+pub(crate) fn dialect(config: &Config, client: &Client, statement: StatementKind) -> Dialect {
+    let by_rule = || {
+        config.rules.iter().find_map(|Rule { when, action }| match action {
+            Action::Group(group) if !when.needs_plan() && matches_text(when, config, client, statement) => Some(group),
+            _ => None,
+        })
+    };
+    let group = client.group.as_ref().or_else(by_rule).map_or(DEFAULT_GROUP, String::as_str);
+    config.groups.get(group).map_or(Dialect::Postgres, |group| group.dialect)
+}
+
+/// The first rule that matches decides. A session's own group overrides the rule's group, but never a rejection.
+pub(super) fn apply(config: &Config, facts: Facts) -> Route {
+    let matched = config.rules.iter().enumerate().find(|(_, Rule { when, action })| {
+        // Routing must never change what a statement means.
+        let keeps_dialect = match action {
+            Action::Group(group) => config.groups.get(group).is_some_and(|group| group.dialect == facts.dialect),
+            Action::Reject(_) => true,
+        };
+        keeps_dialect && matches_text(when, config, &facts.client, facts.statement) && matches_plan(when, &facts)
+    });
+    let cite = |index: usize, rule: &Rule| GroupChoice::Rule { number: index + 1, when: rule.when.to_string() };
+    let (group, choice) = match (matched, &facts.client.group) {
+        (Some((index, rule @ Rule { action: Action::Reject(message), .. })), _) => {
+            let rejection = ErrorKind::PermissionDenied.error(message);
+            let hint = format!("Routing rule {} rejected the statement.", index + 1);
+            return Route::new(String::new(), cite(index, rule), facts, Some(rejection.with_hint(hint)));
+        }
+        (_, Some(group)) => (group.clone(), GroupChoice::Session),
+        (Some((index, rule @ Rule { action: Action::Group(group), .. })), None) => (group.clone(), cite(index, rule)),
+        (None, None) => (DEFAULT_GROUP.to_owned(), GroupChoice::NoRule),
+    };
+    let objection = objection(config, &group, &facts);
+    Route::new(group, choice, facts, objection)
+}
+
+/// Why the group will not have the statement, whatever its engines could do.
+fn objection(config: &Config, name: &str, facts: &Facts) -> Option<Error> {
+    let is_gone = |what: &str, name: &str| {
+        let error = ErrorKind::UndefinedObject.error(format!("the session's {what} \"{name}\" is not in the config"));
+        Some(error.with_hint(format!("It was removed after the session chose it. SET tidegate.{what} anew.")))
+    };
+    let Some(group) = config.groups.get(name) else { return is_gone("group", name) };
+    let (statement, dialect) = (facts.statement, group.dialect);
+    match &facts.client.engine {
+        _ if facts.is_introspection() => None,
+        _ if !group.accepts(statement) => {
+            let problem = format!("the group \"{name}\" does not accept {statement} statements");
+            Some(ErrorKind::PermissionDenied.error(problem))
+        }
+        _ if facts.is_internal => None,
+        _ if dialect != facts.dialect => {
+            Some(ErrorKind::Unsupported.error(format!("the group \"{name}\" takes only the {dialect} dialect")))
+        }
+        Some(engine) if !config.engines.contains_key(engine) => is_gone("engine", engine),
+        _ => None,
+    }
+}

@@ -1,0 +1,28 @@
+//! A config, and all that is built from it. A statement keeps the setup that it started under.
+
+use tidegate_config::Config;
+use tidegate_model::{Host, Result};
+use tokio::runtime::Handle;
+
+use crate::cache::ResultCache;
+use crate::engines::Engines;
+
+#[derive(Debug)]
+pub(crate) struct Setup {
+    pub config: Config,
+    pub engines: Engines,
+    /// Starts empty, so that no answer outlives the rules that allowed it.
+    pub results: ResultCache,
+    pub has_native_group: bool,
+}
+
+impl Setup {
+    pub fn new(config: &Config, earlier: Option<&Self>, host: &Host, runtime: &Handle) -> Result<Self> {
+        Ok(Self {
+            config: config.clone(),
+            engines: Engines::open(config, earlier.map(|setup| &setup.engines), host, runtime)?,
+            results: ResultCache::new(config.cache.results),
+            has_native_group: config.groups.values().any(|group| group.dialect.is_native()),
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! Which engine runs a statement, when, and why.
+
+mod admission;
+mod cache;
+mod eligibility;
+mod failures;
+mod faulty_trino;
+mod fixture;
+mod native;
+mod on_the_rig;
+mod reload;
+mod replay;
+mod rules;
+mod strategies;
