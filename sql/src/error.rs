@@ -10,7 +10,7 @@ use tidegate_model::{Error, ErrorKind, nearest_spelling};
 const CAUSES: &[(&str, ErrorKind)] = &[
     ("divide by zero", ErrorKind::DivisionByZero),
     ("more than one row", ErrorKind::Cardinality),
-    ("must be aggregated", ErrorKind::Unsupported),
+    ("regex parse error", ErrorKind::InvalidRegex),
     ("overflow", ErrorKind::OutOfRange),
     ("too large to store", ErrorKind::OutOfRange),
     ("too small to store", ErrorKind::OutOfRange),
@@ -39,13 +39,6 @@ pub fn to_error(error: DataFusionError) -> Error {
     let root = error.find_root();
     let fallback = match root {
         DataFusionError::SchemaError(error, _) => return schema_error(error),
-        DataFusionError::NotImplemented(message)
-            if message.contains("logical expression") && message.contains("ubquery") =>
-        {
-            return Error::unsupported(
-                "this form of subquery (EXISTS or IN outside WHERE, or a correlation that is not an equality)",
-            );
-        }
         DataFusionError::NotImplemented(message) => return ErrorKind::Unsupported.error(message),
         DataFusionError::ResourcesExhausted(message) => {
             let error = ErrorKind::OutOfMemory.error(format!("out of memory: {message}"));

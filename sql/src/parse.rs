@@ -79,7 +79,8 @@ fn command(tokens: &[TokenWithSpan]) -> Result<Command> {
     let explains_route = is_word(tokens.first(), "explain") && is_word(tokens.get(1), "route");
     let tokens = if explains_route { &tokens[2..] } else { tokens };
     let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING);
-    let mut parser = parser.with_tokens_with_locations(crate::time_travel::encode(tokens).map_err(syntax_error)?);
+    let mut parser = parser
+        .with_tokens_with_locations(crate::time_travel::encode(&crate::write::respell(tokens)).map_err(syntax_error)?);
     let mut statement = parser.parse_statement().map_err(syntax_error)?;
     crate::precedence::mend(&mut statement);
     if parser.peek_token_ref().token != Token::EOF {
@@ -177,7 +178,7 @@ fn is_literal(token: &Token) -> bool {
 }
 
 /// Ignores case, spacing, comments, literals and their signs, and the lengths of lists of literals.
-fn fingerprint(tokens: &[TokenWithSpan]) -> u64 {
+pub(crate) fn fingerprint(tokens: &[TokenWithSpan]) -> u64 {
     let mut hasher = XxHash3_64::new();
     let mut in_list = false;
     for (index, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {

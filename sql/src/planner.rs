@@ -16,7 +16,7 @@ use tidegate_lake::scan::IcebergTable;
 use tidegate_model::Result;
 
 use crate::bind::{self, Parameter};
-use crate::{Query, QueryPlan, Tables, facts, session_state, to_error};
+use crate::{Query, QueryPlan, Tables, facts, session_state, subqueries, to_error, workarounds};
 
 /// What a statement's meaning depends on, besides its text.
 pub struct Environment<'a> {
@@ -58,7 +58,7 @@ impl Planner {
         let parameters: Vec<_> = parameters.iter().cloned().map(Parameter::Value).collect();
         let (analyzed, schema) = self.analyze(query, target, &parameters, environment).await?;
         let context = Optimizing { state: &self.state, aliases: Arc::default(), now: environment.now };
-        let protected = crate::null_logic::protect(analyzed.clone()).map_err(to_error)?;
+        let protected = workarounds::apply(subqueries::without_subqueries(analyzed.clone())?).map_err(to_error)?;
         let optimized = self.state.optimizer().optimize(protected, &context, |_, _| {}).map_err(to_error)?;
         let scans = facts::scans(&analyzed, &optimized).await?;
         Ok(QueryPlan { analyzed, optimized, schema, scans })
@@ -91,9 +91,15 @@ impl Planner {
         environment: &Environment<'_>,
     ) -> Result<(LogicalPlan, SchemaRef)> {
         let plan = bind::bind(&self.state, query, target, parameters, environment).await?;
-        let plan = bind::align_unions(plan).map_err(to_error)?;
-        let plan = self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {});
-        bind::project_output(plan.and_then(bind::use_comparison_keys).map_err(to_error)?, target)
+        let coerced = || {
+            // The analyzer's own entry point would also refuse the subqueries that DataFusion cannot run as they are.
+            let mut plan = subqueries::supply_sort_keys(plan)?;
+            for rule in &self.state.analyzer().rules {
+                plan = rule.analyze(plan, self.state.config_options())?;
+            }
+            bind::use_comparison_keys(bind::expose_casts(plan)?)
+        };
+        bind::project_output(coerced().map_err(to_error)?, target)
     }
 }
 

@@ -13,13 +13,15 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use tidegate_lake::types::UTC;
 
-use crate::keep_order::KeepOrder;
+use crate::workarounds::KeepOrder;
 
 pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
     let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
     options.execution.time_zone = Some(UTC.into());
     options.sql_parser.parse_float_as_decimal = true;
+    // Queries rely on the order of a derived table, as they can in PostgreSQL.
+    options.sql_parser.enable_subquery_sort_elimination = false;
     let (mut logical_rules, mut physical_rules) = (Optimizer::new().rules, PhysicalOptimizer::new().rules);
     // Without its keys, a GROUP BY over no rows would give one.
     logical_rules.retain(|rule| rule.name() != "eliminate_group_by_constant");

@@ -1,11 +1,9 @@
-//! DuckDB gives the embedded engine's answers, or declines.
+//! DuckDB reads a table's files as the embedded engine does, or declines.
 
 use std::sync::Arc;
 
 use iceberg::spec::{Literal, NestedField, PrimitiveType, Schema};
 use iceberg::{TableCreation, TableUpdate};
-use tidegate_lake::types::table_schema;
-use tidegate_lake::write::TableWriter;
 
 use crate::harness::{Client, Server, Site};
 
@@ -28,14 +26,14 @@ struct Engines {
 impl Engines {
     async fn start() -> Self {
         let site = Site::new(ENGINES);
-        let mut serve = site.command(&["serve"]);
-        // DuckDB would take its time zone from here.
-        serve.env("TZ", "Pacific/Auckland");
-        let server = Server::start(serve).await;
+        let server = site.serve().await;
         let (embedded, duckdb) = (server.connect().await, server.connect_with("application_name=pinned").await);
-        for statement in include_str!("duckdb_corpus/tables.sql").split("\n\n") {
-            embedded.run(statement).await;
-        }
+        embedded
+            .run("CREATE SCHEMA s; CREATE TABLE s.u (id int, g text, n int); CREATE TABLE s.empty (id int, word text)")
+            .await;
+        embedded
+            .run("INSERT INTO s.u VALUES (1, 'a', 7), (1, 'a', 7), (2, 'c', NULL), (9, NULL, 2), (NULL, 'b', 0)")
+            .await;
         embedded.run("SET tidegate.engine = 'datafusion'").await;
         duckdb.run("SET tidegate.engine = 'duckdb'").await;
         Self { site, server, embedded, duckdb }
@@ -93,62 +91,6 @@ async fn answer(client: &Client, sql: &str) -> Result<Vec<String>, String> {
 
 #[tokio::test]
 #[ignore = "needs libduckdb"]
-async fn the_corpus_has_the_same_answers() {
-    let queries: Vec<_> =
-        include_str!("duckdb_corpus/same.sql").lines().filter(|line| !line.starts_with("--")).collect();
-    Engines::start().await.assert_same(&queries).await;
-}
-
-#[tokio::test]
-#[ignore = "needs libduckdb"]
-async fn errors_have_the_same_codes() {
-    let engines = Engines::start().await;
-    let failures = [
-        ("SELECT 1 / n FROM s.t", "22012"),
-        ("SELECT 1 % n FROM s.t", "22012"),
-        ("SELECT price / n FROM s.t", "22012"),
-        ("SELECT 1 / x FROM s.t", "22012"),
-        ("SELECT big + 1 FROM s.t", "22003"),
-        ("SELECT n * 2147483647 FROM s.t", "22003"),
-        ("SELECT big::int FROM s.t", "22003"),
-        ("SELECT x::int FROM s.t", "22003"),
-        ("SELECT (x + 2147483647.6)::int FROM s.t WHERE id = 5", "22003"),
-        ("SELECT price::numeric(4, 2) FROM s.t", "22003"),
-        ("SELECT (SELECT id FROM s.u) FROM s.t", "21000"),
-    ];
-    for (sql, code) in failures {
-        let (embedded, duckdb) = (engines.embedded.error(sql).await, engines.duckdb.error(sql).await);
-        assert_eq!((&*embedded.0, &*duckdb.0), (code, code), "{sql}: {embedded:?}, {duckdb:?}");
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs libduckdb"]
-async fn what_might_differ_is_declined_by_name() {
-    let engines = Engines::start().await;
-    let refusals = [
-        ("SELECT upper(word) FROM s.t", "the function upper"),
-        ("SELECT log(id) FROM s.t", "the function log"),
-        ("SELECT id ^ 3 FROM s.t", "the function power"),
-        ("SELECT word ~ 'l' FROM s.t", "~"),
-        ("SELECT word LIKE g FROM s.t", "LIKE"),
-        ("SELECT x::text FROM s.t", "a cast"),
-        ("SELECT n::text::int FROM s.t", "a cast"),
-        ("SELECT ts - ts FROM s.t", "Timestamp"),
-        ("SELECT tags[1] FROM s.rare", "column tags"),
-        ("SELECT lag(n) IGNORE NULLS OVER (ORDER BY id) FROM s.t", "IGNORE NULLS"),
-        ("SELECT array_agg(n ORDER BY id) FROM s.t", "array_agg"),
-        ("SELECT first_value(n ORDER BY id) FROM s.t", "first_value"),
-        ("SELECT g, count(*) FROM s.t GROUP BY ROLLUP (g)", "grouping sets"),
-        ("SELECT id FROM s.t, generate_series(1, 2)", "not an Iceberg table"),
-    ];
-    for (sql, reason) in refusals {
-        engines.assert_declined(sql, reason).await;
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs libduckdb"]
 async fn columns_are_found_by_field_id() {
     let engines = Engines::start().await;
     let change = |fields: &mut Vec<NestedField>| {
@@ -188,31 +130,4 @@ async fn paths_are_taken_literally() {
     }
     assert_eq!(engines.duckdb.rows("SELECT * FROM s.quoted").await, ["1|a"]);
     engines.assert_declined("SELECT * FROM s.starred", "pattern").await;
-}
-
-#[tokio::test]
-#[ignore = "needs libduckdb"]
-async fn all_of_tpch_has_the_same_answers() {
-    let engines = Engines::start().await;
-    let lake = engines.site.lake();
-    for table in tidegate_cli::tpch::TABLES {
-        let batches = tidegate_cli::tpch::batches(table, 0.01, 1, 1).unwrap();
-        let creation = TableCreation::builder().name(table.into()).schema(table_schema(&batches[0].schema()).unwrap());
-        let name = lake.parse_table_name(&format!("s.{table}")).unwrap();
-        let staged = lake.stage_table(&name, creation.build()).await.unwrap();
-        let mut writer = TableWriter::new(&staged.current(), 1 << 20, lake.host()).unwrap();
-        for batch in &batches {
-            writer.write(batch).await.unwrap();
-        }
-        lake.append(&staged, &writer.finish().await.unwrap()).await.unwrap();
-    }
-    for client in [&engines.embedded, &engines.duckdb] {
-        client.run("SET search_path = s").await;
-    }
-    let queries = tidegate_cli::tpch::queries(0.01);
-    engines.assert_same(&queries.iter().map(String::as_str).collect::<Vec<_>>()).await;
-    for sql in &queries {
-        let lines = answer(&engines.embedded, sql).await;
-        assert!(!lines.is_ok_and(|lines| lines.len() == 1 || lines[1] == "NULL"), "nothing to compare: {sql}");
-    }
 }

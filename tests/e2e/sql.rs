@@ -1,49 +1,6 @@
-//! The SQL that tidegate speaks, held to PostgreSQL's answers.
+//! Statements, limits and refusals. Queries' answers are in `one_answer`.
 
-use crate::harness::{Client, Site};
-
-async fn answer(client: &Client, sql: &str) -> Vec<String> {
-    let code = |error: tokio_postgres::Error| {
-        vec![format!("error {}", error.code().unwrap().code()), format!("{:?}", error.as_db_error())]
-    };
-    let columns = match client.prepare(sql).await {
-        Ok(statement) => statement
-            .columns()
-            .iter()
-            .map(|column| format!("{} {}", column.name(), column.type_().name()))
-            .collect::<Vec<_>>(),
-        Err(error) => return code(error),
-    };
-    match client.simple_query(sql).await {
-        Ok(_) if columns.is_empty() => Vec::new(),
-        Ok(_) => [vec![columns.join(", ")], client.rows(sql).await].concat(),
-        Err(error) => code(error),
-    }
-}
-
-pub async fn check_corpus(client: &Client) {
-    let cases = include_str!("../corpus/postgres.txt").split("\n\n").filter(|case| !case.starts_with('#'));
-    let mut differences = Vec::new();
-    for case in cases {
-        let (sql, expected) = case.split_once('\n').unwrap_or((case, ""));
-        let (expected, actual): (Vec<_>, _) = (expected.lines().collect(), answer(client, sql).await);
-        let compared = if expected.first().is_some_and(|line| line.starts_with("error")) {
-            actual.len().min(1)
-        } else {
-            actual.len()
-        };
-        if actual[..compared] != expected {
-            differences.push(format!("{sql}\n  expected {expected:?}\n  but got  {actual:?}"));
-        }
-    }
-    assert!(differences.is_empty(), "{}", differences.join("\n"));
-}
-
-#[tokio::test]
-async fn answers_are_those_of_postgresql() {
-    let site = Site::new("");
-    check_corpus(&site.serve().await.connect().await).await;
-}
+use crate::harness::Site;
 
 #[tokio::test]
 async fn what_is_unsupported_is_refused_by_name() {
@@ -52,17 +9,9 @@ async fn what_is_unsupported_is_refused_by_name() {
     let client = server.connect().await;
     client.run("create table t (a int)").await;
     let cases = [
-        ("update t set a = 1", "UPDATE"),
-        ("delete from t", "DELETE"),
-        ("select a from t intersect all select a from t", "INTERSECT ALL"),
-        ("select * from t x full join t y using (a)", "FULL"),
         ("select * from t tablesample system (1)", "TABLESAMPLE"),
         ("select a into u from t", "SELECT INTO"),
         ("select generate_series(1, 3)", "generate_series"),
-        ("select a from t where exists (select count(*) from t u where u.a = t.a)", "aggregate"),
-        ("select a from t where exists (select 1 from t u where u.a = t.a offset 1)", "OFFSET"),
-        ("select (select a from t u where u.a = t.a order by a limit 1) from t", "subquery"),
-        ("select exists (select 1 from t)", "EXISTS"),
         ("select to_char(now(), 'YYYY')", "to_char"),
         ("insert into t values (1) returning a", "RETURNING"),
         ("create table u (a int primary key)", "PRIMARY KEY"),

@@ -6,23 +6,26 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, GroupingSet, LogicalPlan, Operator};
 
+use crate::plans::{columns, project, rewrite_expressions};
 use crate::{evaluate_constant, functions};
 
 pub(crate) fn use_comparison_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     plan.transform_up_with_subqueries(|mut plan| {
         let schema = merge_schema(&plan.inputs());
-        let names = NamePreserver::new(&plan);
         match &mut plan {
             LogicalPlan::Sort(sort) => sort.expr.iter_mut().try_for_each(|key| order_key(&mut key.expr, &schema))?,
             LogicalPlan::Aggregate(aggregate) => {
                 aggregate.group_expr.iter_mut().try_for_each(|key| group_key(key, &schema))?
+            }
+            LogicalPlan::Distinct(Distinct::On(distinct)) => {
+                let order = distinct.sort_expr.iter_mut().flatten().map(|key| &mut key.expr);
+                order.chain(&mut distinct.on_expr).try_for_each(|key| order_key(key, &schema))?
             }
             LogicalPlan::Distinct(Distinct::All(input))
                 if schema.fields().iter().any(|field| field.data_type().is_floating()) =>
@@ -31,12 +34,7 @@ pub(crate) fn use_comparison_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
             }
             _ => {}
         }
-        plan.map_expressions(|expr| {
-            let name = names.save(&expr);
-            let keyed =
-                expr.transform_up(|mut expr| key_operands(&mut expr, &schema).map(|()| Transformed::yes(expr)))?;
-            Ok(keyed.update_data(|expr| name.restore(expr)))
-        })
+        rewrite_expressions(plan, |mut expr| key_operands(&mut expr, &schema).map(|()| Transformed::yes(expr)))
     })
     .data()
 }
@@ -73,6 +71,19 @@ fn key_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             subquery.subquery = with_group_keys(&subquery.subquery)?;
             vec![expr]
         }
+        Expr::InSubquery(InSubquery { expr, subquery, .. })
+        | Expr::SetComparison(SetComparison { expr, subquery, .. })
+            if matches!(expr.get_type(schema), Ok(DataType::Interval(_))) =>
+        {
+            let mut lengths = columns(&subquery.subquery);
+            lengths.iter_mut().try_for_each(|column| order_key(column, subquery.subquery.schema()))?;
+            subquery.subquery = Arc::new(project((*subquery.subquery).clone(), lengths)?);
+            vec![expr]
+        }
+        Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least") => {
+            call.args.iter_mut().for_each(|argument| float_key(argument, schema));
+            return Ok(());
+        }
         Expr::InList(list) => [&mut *list.expr].into_iter().chain(&mut list.list).collect(),
         Expr::AggregateFunction(call) => {
             if call.params.distinct || matches!(call.func.name(), "min" | "max") {
@@ -84,9 +95,8 @@ fn key_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             if matches!(call.fun.name(), "min" | "max") {
                 call.params.args.iter_mut().for_each(|argument| float_key(argument, schema));
             }
-            let keys = call.params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut call.params.partition_by);
-            keys.for_each(|key| float_key(key, schema));
-            return Ok(());
+            call.params.order_by.iter_mut().for_each(|key| float_key(&mut key.expr, schema));
+            call.params.partition_by.iter_mut().collect()
         }
         _ => return Ok(()),
     };
@@ -98,8 +108,8 @@ fn is_float(expr: &Expr, schema: &DFSchema) -> bool {
 }
 
 fn float_key(expr: &mut Expr, schema: &DFSchema) {
-    if is_float(expr, schema) {
-        *expr = functions::float_key(std::mem::take(expr));
+    if let Some(float) = expr.get_type(schema).ok().filter(DataType::is_floating) {
+        *expr = functions::float::key(std::mem::take(expr), float);
     }
 }
 
@@ -107,24 +117,32 @@ fn float_key(expr: &mut Expr, schema: &DFSchema) {
 fn order_key(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expr.get_type(schema) {
         Ok(DataType::Interval(_)) => {
-            *expr = functions::cast(std::mem::take(expr), &DataType::Duration(TimeUnit::Microsecond))?
+            *expr = functions::cast::call(std::mem::take(expr), &DataType::Duration(TimeUnit::Microsecond))?
         }
-        Ok(float) if float.is_floating() => *expr = functions::float_key(std::mem::take(expr)),
-        _ => {}
+        _ => float_key(expr, schema),
     }
     Ok(())
 }
 
 fn group_key(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
+    if let Expr::GroupingSet(sets) = expr {
+        return match sets {
+            GroupingSet::Rollup(keys) | GroupingSet::Cube(keys) => {
+                keys.iter_mut().try_for_each(|key| group_key(key, schema))
+            }
+            GroupingSet::GroupingSets(sets) => sets.iter_mut().flatten().try_for_each(|key| group_key(key, schema)),
+        };
+    }
     if is_float(expr, schema) {
-        let (relation, name) = expr.qualified_name();
-        *expr = functions::float_key(std::mem::take(expr).unalias()).alias_qualified(relation, name);
+        let ((relation, name), mut key) = (expr.qualified_name(), std::mem::take(expr).unalias());
+        float_key(&mut key, schema);
+        *expr = key.alias_qualified(relation, name);
     }
     Ok(())
 }
 
 fn with_group_keys(plan: &Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
-    let mut columns: Vec<Expr> = plan.schema().columns().into_iter().map(Expr::from).collect();
-    columns.iter_mut().try_for_each(|column| group_key(column, plan.schema()))?;
-    Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(columns, plan.clone())?)))
+    let mut keys = columns(plan);
+    keys.iter_mut().try_for_each(|column| group_key(column, plan.schema()))?;
+    project((**plan).clone(), keys).map(Arc::new)
 }

@@ -9,13 +9,15 @@ use datafusion::common::{Result, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::sqlparser::ast;
 use tidegate_lake::scan::{IcebergTable, to_datafusion};
 use tidegate_model::ErrorKind;
 
+use super::calls::StandIn;
 use super::hooks::Hooks;
+use super::relations::Relations;
 use super::sources::Sources;
 use crate::{Source, evaluate_constant};
 
@@ -23,13 +25,14 @@ pub(super) struct Context<'a> {
     state: &'a SessionState,
     sources: Sources,
     planners: Vec<Arc<dyn ExprPlanner>>,
+    relations: [Arc<dyn RelationPlanner>; 1],
 }
 
 impl<'a> Context<'a> {
     pub fn new(state: &'a SessionState, sources: Sources, constants: Vec<Expr>) -> Self {
         let mut planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(Hooks { constants })];
         planners.extend(state.expr_planners().iter().cloned());
-        Self { state, sources, planners }
+        Self { state, sources, planners, relations: [Arc::new(Relations::default())] }
     }
 }
 
@@ -70,12 +73,18 @@ impl ContextProvider for Context<'_> {
         &self.planners
     }
 
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.relations
+    }
+
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
         Some(Arc::new(PostgresTypes))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.state.scalar_functions().get(name).cloned()
+        let is_scalar =
+            name != "unnest" && self.get_aggregate_meta(name).is_none() && self.get_window_meta(name).is_none();
+        is_scalar.then(|| StandIn::named(name, self.state.scalar_functions().get(name).cloned()))
     }
 
     fn get_higher_order_meta(&self, _: &str) -> Option<Arc<HigherOrderUDF>> {

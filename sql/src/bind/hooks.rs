@@ -1,15 +1,11 @@
 //! The private operators that carry expressions through DataFusion's planner to our typing rules.
 
-use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue, internal_datafusion_err};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
-use super::types::{MAX_DIGITS, NUMERIC, client_type, is_text};
-use super::unify::{cast, is_untyped, unknown_text};
-use super::{calls, operators};
-use crate::text::input::parse_text;
+use super::Scope;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mark {
@@ -17,24 +13,18 @@ pub(super) enum Mark {
     Constant,
     /// Give the left operand's own operands their types.
     Resolve,
-    Extract,
     /// Cast the left operand to the type of the right.
     CastLike,
-    /// If the left operand has no type yet, make it an array of the right's.
-    ArrayLike,
     /// Cast to `numeric` without a precision, which keeps the digits that a value has.
     Numeric,
-    /// Cut text to the length on the right.
-    Truncate,
 }
 
 impl Mark {
-    const ALL: [Self; 7] =
-        [Self::Constant, Self::Resolve, Self::Extract, Self::CastLike, Self::ArrayLike, Self::Numeric, Self::Truncate];
+    const ALL: [Self; 4] = [Self::Constant, Self::Resolve, Self::CastLike, Self::Numeric];
 
     /// No operator that a client writes can hold a letter.
     fn operator(self) -> &'static str {
-        ["constant", "resolve", "extract", "cast", "array", "numeric", "truncate"][self as usize]
+        ["constant", "resolve", "cast", "numeric"][self as usize]
     }
 
     pub fn around(self, left: ast::Expr, right: Option<ast::Expr>) -> ast::Expr {
@@ -65,7 +55,8 @@ pub(super) struct Hooks {
 
 impl ExprPlanner for Hooks {
     fn plan_binary_op(&self, expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        let Some(mark) = Mark::of(&expr.op) else { return operators::plan(expr, schema) };
+        let scope = Scope(schema);
+        let Some(mark) = Mark::of(&expr.op) else { return scope.operator(expr) };
         let RawBinaryExpr { left, right, .. } = expr;
         Ok(PlannerResult::Planned(match mark {
             Mark::Constant => {
@@ -73,35 +64,22 @@ impl ExprPlanner for Hooks {
                 let constant = index.and_then(|index| self.constants.get(index as usize));
                 constant.cloned().ok_or_else(|| internal_datafusion_err!("no such constant"))?
             }
-            Mark::Resolve => calls::resolve(left, schema)?,
-            Mark::Extract => calls::extract(left, schema)?,
-            Mark::CastLike => cast(left, &right.get_type(schema)?, schema)?,
-            Mark::ArrayLike if is_untyped(&left) => {
-                // With more decimals than the column, so that no element is rounded to one of its values.
-                let element = match client_type(&right.get_type(schema)?, true) {
-                    DataType::Decimal128(precision, scale) => {
-                        DataType::Decimal128(MAX_DIGITS, scale + (MAX_DIGITS - precision) as i8 / 2)
-                    }
-                    other => other,
-                };
-                cast(left, &DataType::new_list(element, true), schema)?
-            }
-            Mark::ArrayLike => left,
-            Mark::Numeric => numeric(left, schema)?,
-            Mark::Truncate => datafusion::functions::expr_fn::left(left, right),
+            Mark::Resolve => scope.resolve(left)?,
+            Mark::CastLike => scope.written_cast(left, &scope.type_of(&right)?)?,
+            Mark::Numeric => scope.written_numeric(left)?,
         }))
     }
-}
 
-fn numeric(value: Expr, schema: &DFSchema) -> Result<Expr> {
-    if let Some(text) = unknown_text(&value) {
-        return Ok(Expr::Literal(parse_text(text, &NUMERIC).map_err(tidegate_lake::scan::to_datafusion)?, None));
+    fn plan_field_access(
+        &self,
+        access: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        Scope(schema).subscript(access)
     }
-    let target = match value.get_type(schema)? {
-        DataType::Decimal128(..) => return Ok(value),
-        integer if integer.is_integer() => super::unify::decimal_of(&integer),
-        other if other.is_floating() || is_text(&other) => DataType::Decimal128(38, 15),
-        _ => NUMERIC,
-    };
-    cast(value, &target, schema)
+
+    fn plan_array_literal(&self, mut elements: Vec<Expr>, schema: &DFSchema) -> Result<PlannerResult<Vec<Expr>>> {
+        Scope(schema).unify_results(elements.iter_mut().collect())?;
+        Ok(PlannerResult::Original(elements))
+    }
 }

@@ -1,10 +1,11 @@
 //! Binding a query with PostgreSQL's types and names.
 //!
 //! DataFusion's SQL planner types an expression as it builds it, and its only hook that sees the schema is the one for
-//! binary operators. So [`rewrite`] wraps each expression that needs our typing in a private operator, and [`hooks`]
+//! binary operators. So [`syntax`] wraps each expression that needs our typing in a private operator, and [`hooks`]
 //! unwraps it again, bottom up. The plan then has the right types from the start, in subqueries and unions too.
 
 mod calls;
+mod casts;
 mod comparison_keys;
 mod context;
 mod hooks;
@@ -12,8 +13,9 @@ pub(crate) mod names;
 mod operators;
 mod output;
 mod parameters;
-mod rewrite;
+mod relations;
 mod sources;
+mod syntax;
 pub(crate) mod types;
 mod unify;
 
@@ -21,17 +23,20 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::TableProvider;
+use datafusion::common::DFSchema;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
+use tidegate_lake::scan::to_datafusion;
 use tidegate_lake::{AsOf, TableVersion};
-use tidegate_model::Result;
+use tidegate_model::{Error, ErrorKind, Result};
 
+pub(crate) use casts::expose_casts;
 pub(crate) use comparison_keys::use_comparison_keys;
 pub(crate) use output::project_output;
 pub(crate) use parameters::{Parameter, infer_parameter_types};
-pub(crate) use unify::align_unions;
+pub(crate) use unify::cast;
 
 use crate::{Environment, Query, Target, to_error};
 
@@ -54,6 +59,19 @@ pub trait Tables: Send + Sync {
     async fn resolve(&self, table: &TableReference) -> Result<Source>;
 }
 
+/// The columns that an expression can see. The rules for typing expressions are its methods.
+#[derive(Clone, Copy)]
+struct Scope<'a>(&'a DFSchema);
+
+/// Carries one of our errors through DataFusion.
+pub(crate) fn fail<T>(kind: ErrorKind, message: impl Into<String>) -> datafusion::common::Result<T> {
+    Err(to_datafusion(kind.error(message)))
+}
+
+pub(crate) fn unsupported<T>(feature: impl std::fmt::Display) -> datafusion::common::Result<T> {
+    Err(to_datafusion(Error::unsupported(feature)))
+}
+
 pub(crate) async fn bind(
     state: &SessionState,
     query: &Query,
@@ -62,7 +80,7 @@ pub(crate) async fn bind(
     environment: &Environment<'_>,
 ) -> Result<LogicalPlan> {
     let mut query = query.0.clone();
-    let rewritten = rewrite::rewrite(&mut query, target, parameters, environment)?;
+    let rewritten = syntax::rewrite(&mut query, target, parameters, environment)?;
     let sources = sources::resolve(state, &mut query, &rewritten, environment.tables).await?;
     let context = context::Context::new(state, sources, rewritten.constants);
     SqlToRel::new(&context).sql_statement_to_plan(ast::Statement::Query(query)).map_err(to_error)

@@ -34,17 +34,8 @@ pub(super) fn name_outputs(query: &mut ast::Query, is_outermost: bool) {
         Some(ast::OrderByKind::Expressions(keys)) => &mut keys[..],
         _ => &mut [],
     };
-    match &mut *query.body {
-        SetExpr::Select(select) => name_select(select, order_by, is_outermost),
-        body => name_branches(body),
-    }
-}
-
-fn name_branches(body: &mut SetExpr) {
-    match body {
-        SetExpr::Select(select) => name_select(select, &mut [], false),
-        SetExpr::SetOperation { left, right, .. } => [left, right].into_iter().for_each(|branch| name_branches(branch)),
-        _ => {}
+    if let SetExpr::Select(select) = &mut *query.body {
+        name_select(select, order_by, is_outermost);
     }
 }
 
@@ -100,7 +91,7 @@ fn name_select(select: &mut ast::Select, order_by: &mut [ast::OrderByExpr], is_o
 
 pub(super) fn column_name(expr: &Expr) -> Option<String> {
     match expr {
-        Expr::Identifier(name) if !super::rewrite::is_session_value(name) => Some(identifier(name)),
+        Expr::Identifier(name) if !super::syntax::is_session_value(name) => Some(identifier(name)),
         Expr::CompoundIdentifier(parts) => parts.last().map(identifier),
         _ => None,
     }

@@ -1,100 +1,130 @@
 //! The types and meanings of PostgreSQL's binary operators.
 
 use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::Result;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr};
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
+use super::Scope;
 use super::types::{INTERVAL, TIMESTAMP, is_text};
-use super::unify::{cast, decimal_of, unify, unknown_text};
-use crate::functions::{self, Checked};
+use super::unify::{decimal_of, is_untyped, no_operator, result_type, unknown_text};
+use crate::functions::{arithmetic, calendar, interval};
 
-pub(super) fn plan(mut expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-    use BinaryOperator::*;
-    let operator = match expr.op {
-        Plus => Operator::Plus,
-        Minus => Operator::Minus,
-        Multiply => Operator::Multiply,
-        Divide => Operator::Divide,
-        Modulo => Operator::Modulo,
-        PGExp => {
-            let [base, exponent] = [expr.left, expr.right].map(|operand| cast(operand, &DataType::Float64, schema));
-            return Ok(PlannerResult::Planned(datafusion::functions::expr_fn::power(base?, exponent?)));
-        }
-        Eq | NotEq | Lt | LtEq | Gt | GtEq => {
-            unify(vec![&mut expr.left, &mut expr.right], schema)?;
-            return Ok(PlannerResult::Original(expr));
-        }
-        StringConcat => {
-            let types = [expr.left.get_type(schema)?, expr.right.get_type(schema)?];
-            if types.iter().any(is_text) && !types.iter().any(|other| other.is_nested() || *other == DataType::Binary) {
-                as_text(&mut expr.left, schema)?;
-                as_text(&mut expr.right, schema)?;
+impl Scope<'_> {
+    pub(super) fn operator(self, mut expr: RawBinaryExpr) -> Result<PlannerResult<RawBinaryExpr>> {
+        use BinaryOperator::*;
+        let operator = match expr.op {
+            Plus => Operator::Plus,
+            Minus => Operator::Minus,
+            Multiply => Operator::Multiply,
+            Divide => Operator::Divide,
+            Modulo => Operator::Modulo,
+            PGExp => return self.call("power", &[expr.left, expr.right]).map(PlannerResult::Planned),
+            PGStartsWith => return self.call("starts_with", &[expr.left, expr.right]).map(PlannerResult::Planned),
+            Eq | NotEq | Lt | LtEq | Gt | GtEq | BitwiseAnd | BitwiseOr | PGBitwiseXor => {
+                self.unify_operands(vec![&mut expr.left, &mut expr.right])?;
+                return Ok(PlannerResult::Original(expr));
             }
-            return Ok(PlannerResult::Original(expr));
+            StringConcat => {
+                let types = [self.type_of(&expr.left)?, self.type_of(&expr.right)?];
+                if types.iter().any(is_text)
+                    && !types.iter().any(|other| other.is_nested() || *other == DataType::Binary)
+                {
+                    (expr.left, expr.right) = (self.as_text(expr.left)?, self.as_text(expr.right)?);
+                }
+                return Ok(PlannerResult::Original(expr));
+            }
+            _ => return Ok(PlannerResult::Original(expr)),
+        };
+        self.arithmetic(expr.left, operator, expr.right).map(PlannerResult::Planned)
+    }
+
+    pub(super) fn as_text(self, expr: Expr) -> Result<Expr> {
+        if is_text(&self.type_of(&expr)?) { Ok(expr) } else { self.cast(expr, &DataType::Utf8) }
+    }
+
+    pub(super) fn negative(self, operand: Expr) -> Result<Expr> {
+        Ok(match self.type_of(&operand)? {
+            integer if integer.is_integer() => arithmetic::negate(operand, integer),
+            _ => Expr::Negative(Box::new(operand)),
+        })
+    }
+
+    pub(super) fn arithmetic(self, mut left: Expr, operator: Operator, mut right: Expr) -> Result<Expr> {
+        let mut types = vec![self.type_of(&left)?, self.type_of(&right)?];
+        if types.iter().any(DataType::is_temporal) {
+            return self.temporal(left, operator, right);
         }
-        _ => return Ok(PlannerResult::Original(expr)),
-    };
-    arithmetic(expr.left, operator, expr.right, schema).map(PlannerResult::Planned)
-}
-
-pub(super) fn as_text(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
-    if !is_text(&expr.get_type(schema)?) {
-        *expr = cast(std::mem::take(expr), &DataType::Utf8, schema)?;
-    }
-    Ok(())
-}
-
-pub(super) fn arithmetic(mut left: Expr, operator: Operator, mut right: Expr, schema: &DFSchema) -> Result<Expr> {
-    if left.get_type(schema)?.is_temporal() || right.get_type(schema)?.is_temporal() {
-        return temporal(left, operator, right, schema);
-    }
-    unify(vec![&mut left, &mut right], schema)?;
-    let (left_type, right_type) = match (left.get_type(schema)?, right.get_type(schema)?) {
-        (DataType::Null, other) | (other, DataType::Null) => (other.clone(), other),
-        types => types,
-    };
-    if !left_type.is_numeric() || !right_type.is_numeric() {
-        return Ok(binary_expr(left, operator, right));
-    }
-    let as_decimal = |data_type: DataType| if data_type.is_integer() { decimal_of(&data_type) } else { data_type };
-    let (left_type, right_type) = match (left_type, right_type) {
-        (left, right) if left.is_integer() && right.is_integer() => {
-            let wider = std::cmp::max_by_key(left, right, DataType::primitive_width);
-            let wider = super::types::client_type(&wider, false);
-            (wider.clone(), wider)
+        if is_untyped(&left) || is_untyped(&right) {
+            types = self.settle_untyped(&mut [&mut left, &mut right])?;
         }
-        (left, right) => (as_decimal(left), as_decimal(right)),
-    };
-    let (left, right) = (cast(left, &left_type, schema)?, cast(right, &right_type, schema)?);
-    Ok(match (operator, left_type.is_integer()) {
-        (Operator::Plus, true) => Checked::Add.call(vec![left, right]),
-        (Operator::Minus, true) => Checked::Subtract.call(vec![left, right]),
-        (Operator::Multiply, true) => Checked::Multiply.call(vec![left, right]),
-        (Operator::Divide, false) => functions::divide(left, right),
-        _ => binary_expr(left, operator, right),
-    })
-}
+        let targets = match &types[..] {
+            [DataType::Null, own] | [own, DataType::Null] if own.is_numeric() => [own.clone(), own.clone()],
+            [a, b] if !a.is_numeric() || !b.is_numeric() => return no_operator(&types),
+            [a, b] if a.is_floating() || b.is_floating() => match (operator, a == b) {
+                (Operator::Modulo, _) => return no_operator(&types),
+                (_, true) => [a.clone(), b.clone()],
+                (_, false) => [DataType::Float64, DataType::Float64],
+            },
+            [a, b] if a.is_decimal() || b.is_decimal() => [decimal_of(a), decimal_of(b)],
+            [_, _] if let Some(wider) = result_type(types.clone())? => [wider.clone(), wider],
+            _ => return Ok(binary_expr(left, operator, right)),
+        };
+        let operands = [self.cast(left, &targets[0])?, self.cast(right, &targets[1])?];
+        Ok(arithmetic::apply(operator, operands, [&targets[0], &targets[1]]))
+    }
 
-fn temporal(mut left: Expr, operator: Operator, mut right: Expr, schema: &DFSchema) -> Result<Expr> {
-    use DataType::{Date32, Duration, Interval, Null, Timestamp};
-    let is_instant = |data_type: &DataType| matches!(data_type, Date32 | Timestamp(..));
-    let (left_type, right_type) = (left.get_type(schema)?, right.get_type(schema)?);
-    let right_is_untyped = unknown_text(&right).is_some() || right_type == Null;
-    if operator == Operator::Minus && is_instant(&left_type) && (is_instant(&right_type) || right_is_untyped) {
-        unify(vec![&mut left, &mut right], schema)?;
-        let in_days = left.get_type(schema)? == Date32;
-        let difference = binary_expr(left, operator, right);
-        return if in_days { cast(difference, &DataType::Int32, schema) } else { Ok(difference) };
+    fn temporal(self, mut left: Expr, operator: Operator, mut right: Expr) -> Result<Expr> {
+        use DataType::{Date32, Interval, Time64, Timestamp};
+        use Operator::{Divide, Minus, Multiply, Plus};
+        let (left_type, right_type) = (self.type_of(&left)?, self.type_of(&right)?);
+        if is_untyped(&left) || is_untyped(&right) {
+            let (untyped, other) = if is_untyped(&left) { (&mut left, &right_type) } else { (&mut right, &left_type) };
+            let implied = match (operator, other) {
+                (Multiply | Divide, _) => DataType::Float64,
+                (Plus, Date32) if unknown_text(untyped).is_none() => DataType::Int32,
+                (Plus, _) => INTERVAL,
+                _ => other.clone(),
+            };
+            *untyped = self.cast(std::mem::take(untyped), &implied)?;
+            return self.temporal(left, operator, right);
+        }
+        Ok(match (&left_type, operator, &right_type) {
+            (Date32, Plus, days) if days.is_integer() => calendar::add_days(left, self.integer(&right)?),
+            (Date32, Minus, days) if days.is_integer() => {
+                calendar::add_days(left, self.negative(self.integer(&right)?)?)
+            }
+            (Date32, Minus, Date32) => self.cast(left - right, &DataType::Int32)?,
+            (Date32 | Timestamp(..), Minus, Date32 | Timestamp(..)) => {
+                self.unify_operands(vec![&mut left, &mut right])?;
+                self.cast(left - right, &INTERVAL)?
+            }
+            (Date32, Plus | Minus, Interval(_)) => binary_expr(self.cast(left, &TIMESTAMP)?, operator, right),
+            (Date32, Plus, Time64(_)) => self.cast(left, &TIMESTAMP)? + self.since_midnight(right)?,
+            (Timestamp(..) | Interval(_), Plus | Minus, Interval(_)) => binary_expr(left, operator, right),
+            (Time64(_), Minus, Time64(_)) => self.since_midnight(left)? - self.since_midnight(right)?,
+            (Time64(_), Plus | Minus, Interval(_)) => {
+                let midnight = self.cast(lit("2000-01-01"), &TIMESTAMP)?;
+                self.cast(binary_expr(midnight + self.since_midnight(left)?, operator, right), &left_type)?
+            }
+            (Interval(_), Multiply, whole) if whole.is_integer() => {
+                interval::times(left, self.cast(right, &DataType::Int64)?)
+            }
+            (Interval(_), Multiply, number) if number.is_numeric() => interval::times(left, self.float(&right)?),
+            (Interval(_), Divide, number) if number.is_numeric() => interval::over(left, self.float(&right)?),
+            (Interval(_) | Time64(_), Plus, Date32) | (Interval(_), Plus, Timestamp(..) | Time64(_)) => {
+                self.temporal(right, operator, left)?
+            }
+            (number, Plus, Date32) | (number, Multiply, Interval(_)) if number.is_numeric() => {
+                self.temporal(right, operator, left)?
+            }
+            _ => return no_operator(&[left_type, right_type]),
+        })
     }
-    if operator == Operator::Plus && right_is_untyped && matches!(left_type, Timestamp(..)) {
-        right = cast(right, &INTERVAL, schema)?;
+
+    fn since_midnight(self, time: Expr) -> Result<Expr> {
+        let zero = || lit(0i64);
+        Ok(interval::from_parts([zero(), zero(), self.cast(time, &DataType::Int64)?]))
     }
-    match (left_type, right_type) {
-        (Date32, Interval(_) | Duration(_)) => left = cast(left, &TIMESTAMP, schema)?,
-        (Interval(_) | Duration(_), Date32) => right = cast(right, &TIMESTAMP, schema)?,
-        _ => {}
-    }
-    Ok(binary_expr(left, operator, right))
 }

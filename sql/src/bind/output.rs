@@ -10,7 +10,7 @@ use tidegate_lake::scan::IcebergTable;
 use tidegate_model::{ErrorKind, Result};
 
 use super::names::visible;
-use super::types::{client_type, is_text, type_name};
+use super::types::{client_type, is_text};
 use super::unify::cast;
 use crate::{Target, to_error};
 
@@ -81,20 +81,9 @@ fn assign(plan: &LogicalPlan, values: Vec<Expr>, table: &IcebergTable, columns: 
     let mut row = defaults.collect::<Result<Vec<_>>>()?;
     for ((value, source), position) in values.into_iter().zip(plan.schema().fields()).zip(positions) {
         let (column, from) = (schema.field(position), source.data_type());
-        let to = column.data_type();
-        let is_same_kind = from.is_numeric() == to.is_numeric() && from.is_temporal() == to.is_temporal();
-        if !(is_text(from)
-            || is_text(to)
-            || from.is_null()
-            || (is_same_kind && arrow::compute::can_cast_types(from, to)))
-        {
-            let message = format!(
-                "column \"{}\" is of type {} but expression is of type {}",
-                column.name(),
-                type_name(to),
-                type_name(from)
-            );
-            return Err(ErrorKind::TypeMismatch.error(message));
+        // Text may be a quoted literal, which has no type of its own.
+        if !is_text(from) {
+            crate::write::check_assignable(from, column)?;
         }
         row[position] = value;
     }

@@ -15,7 +15,7 @@ use tidegate_lake::scan::LINEAGE_COLUMNS;
 use tidegate_model::{ErrorKind, Result};
 
 use super::context::Context;
-use super::rewrite::Rewritten;
+use super::syntax::Rewritten;
 use super::types::timestamptz;
 use super::unify::cast;
 use crate::statement::{identifier, name_parts};

@@ -58,7 +58,7 @@ pub(crate) fn data_type(sql_type: &ast::DataType) -> Result<DataType> {
 }
 
 /// As PostgreSQL's error messages have it.
-pub(crate) fn type_name(data_type: &DataType) -> String {
+pub fn type_name(data_type: &DataType) -> String {
     use DataType::*;
     match data_type {
         Boolean => "boolean",
@@ -83,7 +83,7 @@ pub(crate) fn type_name(data_type: &DataType) -> String {
 }
 
 /// The nearest of the types that leave tidegate. Timestamps keep nanoseconds only on request.
-pub(crate) fn client_type(data_type: &DataType, keep_nanoseconds: bool) -> DataType {
+pub fn client_type(data_type: &DataType, keep_nanoseconds: bool) -> DataType {
     use DataType::*;
     let inner = |name: &str, field: &Field| Field::new(name, client_type(field.data_type(), keep_nanoseconds), true);
     match data_type {

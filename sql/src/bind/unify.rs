@@ -1,14 +1,17 @@
-//! PostgreSQL's casts, and its rules for bringing several expressions to one type where DataFusion's differ.
+//! PostgreSQL's casts, and its rules for bringing several expressions to one type.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
-use datafusion::common::tree_node::{Transformed, TransformedResult};
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Projection, Union};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable};
 use tidegate_lake::scan::to_datafusion;
+use tidegate_lake::types::UTC;
+use tidegate_model::ErrorKind;
 
-use super::types::{MAX_DIGITS, is_text};
+use super::types::{MAX_DIGITS, NUMERIC, client_type, is_text, type_name};
+use super::{Scope, fail};
 use crate::functions;
 use crate::text::input::parse_text;
 
@@ -18,10 +21,14 @@ pub(super) fn unknown_text(expr: &Expr) -> Option<&str> {
 }
 
 pub(super) fn is_untyped(expr: &Expr) -> bool {
-    unknown_text(expr).is_some() || matches!(expr, Expr::Placeholder(parameter) if parameter.field.is_none())
+    match expr {
+        Expr::Literal(value, _) => matches!(value, ScalarValue::Utf8(Some(_)) | ScalarValue::Null),
+        Expr::Placeholder(parameter) => parameter.field.is_none(),
+        _ => false,
+    }
 }
 
-pub(super) fn cast(expr: Expr, target: &DataType, schema: &DFSchema) -> Result<Expr> {
+pub(crate) fn cast(expr: Expr, target: &DataType, schema: &DFSchema) -> Result<Expr> {
     let expr = match expr {
         Expr::Placeholder(mut parameter) if parameter.field.is_none() => {
             parameter.field = Some(Arc::new(Field::new("", target.clone(), true)));
@@ -39,81 +46,116 @@ pub(super) fn cast(expr: Expr, target: &DataType, schema: &DFSchema) -> Result<E
     };
     Ok(match expr.get_type(schema)? {
         source if source == *target => expr,
-        source if functions::needs_own_cast(&source, target) => functions::cast(expr, target)?,
+        source if functions::cast::is_needed(&source, target) => functions::cast::call(expr, target)?,
         _ => Expr::Cast(Cast::new(Box::new(expr), target.clone())),
     })
 }
 
-pub(super) fn decimal_of(integer: &DataType) -> DataType {
-    DataType::Decimal128(if matches!(integer, DataType::Int64 | DataType::UInt64) { 19 } else { 10 }, 0)
-}
-
-/// The type that all of these become, where DataFusion would choose another.
-fn preferred_type(types: &[DataType]) -> Option<DataType> {
-    let any = |test: fn(&DataType) -> bool| types.iter().any(test);
-    if types.iter().all(|other| *other == types[0]) {
-        None
-    } else if types.iter().all(DataType::is_numeric) && any(DataType::is_floating) {
-        // DataFusion would round the floats to decimals.
-        Some(DataType::Float64)
-    } else if types.iter().all(|other| matches!(other, DataType::Date32 | DataType::Timestamp(..))) {
-        // And it would turn these into nanoseconds, which end in the year 2262.
-        let has_nanoseconds = any(|other| matches!(other, DataType::Timestamp(TimeUnit::Nanosecond, _)));
-        let zone =
-            any(|other| matches!(other, DataType::Timestamp(_, Some(_)))).then(|| tidegate_lake::types::UTC.into());
-        Some(DataType::Timestamp(if has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond }, zone))
-    } else {
-        None
+/// The narrowest decimal that holds every value of an integer or decimal type.
+pub(super) fn decimal_of(exact: &DataType) -> DataType {
+    match exact {
+        DataType::Int64 | DataType::UInt64 => DataType::Decimal128(19, 0),
+        integer if integer.is_integer() => DataType::Decimal128(10, 0),
+        decimal => client_type(decimal, false),
     }
 }
 
-/// Brings the expressions toward one type. DataFusion's own coercion does the rest.
-pub(super) fn unify(exprs: Vec<&mut Expr>, schema: &DFSchema) -> Result<()> {
-    let mut types =
-        exprs.iter().filter(|expr| !is_untyped(expr)).map(|expr| expr.get_type(schema)).collect::<Result<Vec<_>>>()?;
-    types.retain(|data_type| *data_type != DataType::Null);
-    let preferred = preferred_type(&types);
-    let Some(for_untyped) = preferred.as_ref().or(types.iter().max_by_key(|data_type| data_type.primitive_width()))
-    else {
-        return Ok(());
-    };
-    for expr in exprs {
-        *expr = match (unknown_text(expr), for_untyped) {
-            (Some(_), text) if is_text(text) => continue,
-            // It keeps its own digits: '1.005' is not 1.01.
-            (Some(text), DataType::Decimal128(..)) => {
-                Expr::Literal(parse_text(text, &DataType::Decimal128(MAX_DIGITS, 0)).map_err(to_datafusion)?, None)
-            }
-            _ if is_untyped(expr) || preferred.is_some() => cast(std::mem::take(expr), for_untyped, schema)?,
-            _ => continue,
-        };
-    }
-    Ok(())
-}
-
-/// Applies [`preferred_type`] to the columns of each UNION.
-pub(crate) fn align_unions(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let align = |plan: LogicalPlan| {
-        let LogicalPlan::Union(union) = &plan else { return Ok(Transformed::no(plan)) };
-        let preferred = |column| {
-            let types = union.inputs.iter().map(|input| input.schema().field(column).data_type().clone());
-            preferred_type(&types.filter(|data_type| *data_type != DataType::Null).collect::<Vec<_>>())
-        };
-        let targets: Vec<_> = (0..union.schema.fields().len()).map(preferred).collect();
-        if targets.iter().all(Option::is_none) {
-            return Ok(Transformed::no(plan));
+/// The type of a column that takes values of all these types. None if they are all NULL's.
+pub(super) fn result_type(mut types: Vec<DataType>) -> Result<Option<DataType>> {
+    types.retain(|data_type| !data_type.is_null());
+    let Some(first) = types.pop() else { return Ok(None) };
+    let widen = |a: DataType, b: DataType| match wider(&a, &b) {
+        Some(common) => Ok(common),
+        None => {
+            fail(ErrorKind::TypeMismatch, format!("types {} and {} cannot be matched", type_name(&b), type_name(&a)))
         }
-        let project = |input: &Arc<LogicalPlan>| {
-            let columns =
-                input.schema().columns().into_iter().zip(&targets).map(|(column, target)| match target {
-                    Some(target) => Ok(cast(column.clone().into(), target, input.schema())?
-                        .alias_qualified(column.relation, column.name)),
-                    None => Ok(column.into()),
-                });
-            Ok(Arc::new(LogicalPlan::Projection(Projection::try_new(columns.collect::<Result<_>>()?, input.clone())?)))
-        };
-        let inputs = union.inputs.iter().map(project).collect::<Result<_>>()?;
-        Ok(Transformed::yes(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)))
     };
-    plan.transform_up_with_subqueries(align).data()
+    types.into_iter().try_fold(first, widen).map(Some)
+}
+
+fn wider(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let either = |test: fn(&DataType) -> bool| test(a) || test(b);
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        _ if is_text(a) && is_text(b) => Utf8,
+        _ if either(is_text) || a.is_numeric() != b.is_numeric() => return None,
+        (Float64, _) | (_, Float64) => Float64,
+        _ if either(DataType::is_floating) => Float32,
+        _ if a.is_integer() && b.is_integer() => {
+            std::cmp::max_by_key(client_type(a, false), client_type(b, false), DataType::primitive_width)
+        }
+        _ if let (Decimal128(p1, s1), Decimal128(p2, s2)) = (decimal_of(a), decimal_of(b)) => {
+            let (whole, scale) = ((p1 as i8 - s1).max(p2 as i8 - s2), s1.max(s2));
+            Decimal128(MAX_DIGITS.min((whole + scale) as u8), scale)
+        }
+        // DataFusion would turn these into nanoseconds, which end in the year 2262.
+        (Date32 | Timestamp(..), Date32 | Timestamp(..)) => {
+            let has_nanoseconds = either(|own| matches!(own, Timestamp(TimeUnit::Nanosecond, _)));
+            let zone = either(|own| matches!(own, Timestamp(_, Some(_)))).then(|| UTC.into());
+            Timestamp(if has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond }, zone)
+        }
+        _ => return comparison_coercion(a, b),
+    })
+}
+
+impl Scope<'_> {
+    pub(super) fn type_of(self, expr: &Expr) -> Result<DataType> {
+        expr.get_type(self.0)
+    }
+
+    pub(super) fn cast(self, expr: Expr, target: &DataType) -> Result<Expr> {
+        cast(expr, target, self.0)
+    }
+
+    /// For the branches of a CASE and its kin.
+    pub(super) fn unify_results(self, mut exprs: Vec<&mut Expr>) -> Result<()> {
+        let common = result_type(self.settle_untyped(&mut exprs)?)?;
+        self.cast_all(exprs, common)
+    }
+
+    /// For the operands of a comparison. Here a real meets any other number as a double.
+    pub(super) fn unify_operands(self, mut exprs: Vec<&mut Expr>) -> Result<()> {
+        let types = self.settle_untyped(&mut exprs)?;
+        let is_mixed = types.iter().any(|own| !matches!(own, DataType::Float32 | DataType::Null));
+        let common = match result_type(types.clone()) {
+            Ok(Some(DataType::Float32)) if is_mixed => Some(DataType::Float64),
+            Ok(common) => common,
+            Err(_) => return no_operator(&types),
+        };
+        self.cast_all(exprs, common)
+    }
+
+    /// Gives the untyped expressions the type of the others, and returns all the types.
+    pub(super) fn settle_untyped(self, exprs: &mut [&mut Expr]) -> Result<Vec<DataType>> {
+        let typed = exprs.iter().filter(|expr| !is_untyped(expr)).map(|expr| self.type_of(expr));
+        let typed = typed.collect::<Result<Vec<_>>>()?;
+        if typed.len() == exprs.len() {
+            return Ok(typed);
+        }
+        let Ok(Some(common)) = result_type(typed.clone()) else { return Ok(typed) };
+        for expr in exprs.iter_mut().filter(|expr| is_untyped(expr)) {
+            **expr = match (unknown_text(expr), &common) {
+                (Some(_), text) if is_text(text) => continue,
+                // It keeps its own digits: '1.005' is not 1.01.
+                (Some(text), DataType::Decimal128(..)) => {
+                    Expr::Literal(parse_text(text, &NUMERIC).map_err(to_datafusion)?, None)
+                }
+                _ => self.cast(std::mem::take(expr), &common)?,
+            };
+        }
+        exprs.iter().map(|expr| self.type_of(expr)).collect()
+    }
+
+    /// DataFusion's own coercion matches the forms of text and of nested types.
+    fn cast_all(self, exprs: Vec<&mut Expr>, common: Option<DataType>) -> Result<()> {
+        let Some(common) = common.filter(|common| !is_text(common) && !common.is_nested()) else { return Ok(()) };
+        exprs.into_iter().try_for_each(|expr| self.cast(std::mem::take(expr), &common).map(|cast| *expr = cast))
+    }
+}
+
+pub(super) fn no_operator<T>(types: &[DataType]) -> Result<T> {
+    let mut names: Vec<_> = types.iter().map(type_name).collect();
+    names.dedup();
+    fail(ErrorKind::UndefinedFunction, format!("operator does not exist for {}", names.join(" and ")))
 }

@@ -1,133 +1,128 @@
-//! Arithmetic that fails where PostgreSQL's does, and rounds as it does.
+//! `+`, `-`, `*` and `/`, which fail where PostgreSQL's do.
+//!
+//! The operands are integers of one type, floats of one type, or any two decimals. `docs/sql.md` has the rule for a
+//! decimal result's scale.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, Datum, PrimitiveArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::{DataType, Decimal128Type, Float32Type, Float64Type, i256};
 use arrow::error::ArrowError;
-use datafusion::logical_expr::Expr;
-use tidegate_lake::scan::FLOAT_KEY;
-use tidegate_model::{Error, ErrorKind, Result};
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
+use tidegate_model::{ErrorKind, Result};
 
-use super::call;
-use crate::bind::types::{MAX_DIGITS, type_name};
+use super::batch::{Batch, scale_of};
+use super::decimal::{QUOTIENT_SCALE, power_of_ten, rounded_quotient};
+use super::{call, division_by_zero, float, out_of_range};
+use crate::bind::types::MAX_DIGITS;
 
-/// The fewest decimals that a quotient gets.
-const QUOTIENT_SCALE: i8 = 16;
+/// Past this, a product is rounded like a quotient, so that it keeps room for its whole part.
+const MAX_PRODUCT_SCALE: i8 = 20;
 
-/// Integer arithmetic, in which overflow is an error. The operands have one type.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Checked {
-    Add,
-    Subtract,
-    Multiply,
-    Negate,
+pub(crate) fn apply(operator: Operator, [left, right]: [Expr; 2], types: [&DataType; 2]) -> Expr {
+    let result = result_type(operator, types);
+    let is_rounded = scale_of(&result) < scale_of(types[0]) + scale_of(types[1]);
+    let (name, kernel): (_, super::Kernel) = match operator {
+        Operator::Plus => ("pg_add", add),
+        Operator::Minus => ("pg_subtract", subtract),
+        Operator::Multiply if is_rounded => ("pg_rounded_product", rounded_product),
+        Operator::Multiply => ("pg_multiply", multiply),
+        Operator::Divide if !result.is_integer() => ("pg_divide", divide),
+        _ => return binary_expr(left, operator, right),
+    };
+    call(name, vec![left, right], result, kernel)
 }
 
-fn first_type(arguments: &[DataType]) -> DataType {
-    arguments[0].clone()
+pub(crate) fn negate(integer: Expr, data_type: DataType) -> Expr {
+    call("pg_negate", vec![integer], data_type, |batch| exact(batch, numeric::neg(&batch.arguments[0].array)))
 }
 
-pub(super) fn out_of_range(data_type: &DataType) -> Error {
-    ErrorKind::OutOfRange.error(format!("{} out of range", type_name(data_type)))
+fn result_type(operator: Operator, types: [&DataType; 2]) -> DataType {
+    let [&DataType::Decimal128(p1, s1), &DataType::Decimal128(p2, s2)] = types else { return types[0].clone() };
+    let (whole1, whole2) = (p1 as i8 - s1, p2 as i8 - s2);
+    let (whole, scale) = match operator {
+        Operator::Multiply if s1 + s2 <= MAX_PRODUCT_SCALE => (whole1 + whole2 + 1, s1 + s2),
+        Operator::Multiply | Operator::Divide => (MAX_DIGITS as i8, QUOTIENT_SCALE.max(s1).max(s2)),
+        _ => (whole1.max(whole2) + 1, s1.max(s2)),
+    };
+    DataType::Decimal128(MAX_DIGITS.min((whole + scale) as u8), scale)
 }
 
-fn checked(result: Result<ArrayRef, ArrowError>, data_type: &DataType) -> Result<ArrayRef> {
-    result.map_err(|error| match error {
-        ArrowError::ArithmeticOverflow(_) => out_of_range(data_type),
+fn add(batch: &Batch) -> Result<ArrayRef> {
+    if batch.result.is_floating() {
+        return floats(batch, |a, b| Ok((a + b, true)));
+    }
+    exact(batch, numeric::add(&batch.arguments[0], &batch.arguments[1]))
+}
+
+fn subtract(batch: &Batch) -> Result<ArrayRef> {
+    if batch.result.is_floating() {
+        return floats(batch, |a, b| Ok((a - b, true)));
+    }
+    exact(batch, numeric::sub(&batch.arguments[0], &batch.arguments[1]))
+}
+
+fn multiply(batch: &Batch) -> Result<ArrayRef> {
+    if batch.result.is_floating() {
+        return floats(batch, |a, b| Ok((a * b, a == 0.0 || b == 0.0)));
+    }
+    exact(batch, numeric::mul(&batch.arguments[0], &batch.arguments[1]))
+}
+
+fn divide(batch: &Batch) -> Result<ArrayRef> {
+    if batch.result.is_floating() {
+        let quotient = |a: f64, b: f64| (a / b, a == 0.0 || b.is_infinite());
+        return floats(
+            batch,
+            |a, b| if b == 0.0 && !a.is_nan() { Err(division_by_zero()) } else { Ok(quotient(a, b)) },
+        );
+    }
+    let (a, b) = (batch.values::<Decimal128Type>(0)?, batch.values::<Decimal128Type>(1)?);
+    let shift = power_of_ten(scale_of(&batch.result) + batch.scale(1) - batch.scale(0));
+    batch.compute::<Decimal128Type>(|row| match b(row) {
+        0 => Err(division_by_zero()),
+        b => i256::from_i128(a(row))
+            .checked_mul(shift)
+            .and_then(|dividend| rounded_quotient(dividend, i256::from_i128(b)))
+            .ok_or_else(|| out_of_range(&batch.result)),
+    })
+}
+
+fn rounded_product(batch: &Batch) -> Result<ArrayRef> {
+    let (a, b) = (batch.values::<Decimal128Type>(0)?, batch.values::<Decimal128Type>(1)?);
+    let excess = power_of_ten(batch.scale(0) + batch.scale(1) - scale_of(&batch.result));
+    batch.compute::<Decimal128Type>(|row| {
+        let product = i256::from_i128(a(row)).wrapping_mul(i256::from_i128(b(row)));
+        rounded_quotient(product, excess).ok_or_else(|| out_of_range(&batch.result))
+    })
+}
+
+/// Arrow notices the overflow of 128 bits, which hold a little more than 38 digits.
+fn exact(batch: &Batch, result: Result<ArrayRef, ArrowError>) -> Result<ArrayRef> {
+    let result = result.map_err(|error| match error {
+        ArrowError::ArithmeticOverflow(_) => out_of_range(&batch.result),
         other => ErrorKind::TypeMismatch.error(other.to_string()),
-    })
-}
-
-impl Checked {
-    pub fn call(self, operands: Vec<Expr>) -> Expr {
-        match self {
-            Self::Add => call("pg_add", operands, first_type, |x, to| checked(numeric::add(x[0], x[1]), to)),
-            Self::Subtract => call("pg_subtract", operands, first_type, |x, to| checked(numeric::sub(x[0], x[1]), to)),
-            Self::Multiply => call("pg_multiply", operands, first_type, |x, to| checked(numeric::mul(x[0], x[1]), to)),
-            Self::Negate => call("pg_negate", operands, first_type, |x, to| checked(numeric::neg(x[0].get().0), to)),
-        }
+    })?;
+    let Some(decimals) = result.as_primitive_opt::<Decimal128Type>() else { return Ok(result) };
+    if matches!(batch.result, DataType::Decimal128(MAX_DIGITS, _)) {
+        decimals.validate_decimal_precision(MAX_DIGITS).map_err(|_| out_of_range(&batch.result))?;
     }
+    Ok(Arc::new(decimals.clone().with_data_type(batch.result.clone())))
 }
 
-/// Of two floats of one type, or of two decimals.
-pub(crate) fn divide(dividend: Expr, divisor: Expr) -> Expr {
-    let quotient_type = |operands: &[DataType]| match operands {
-        [DataType::Decimal128(_, left), DataType::Decimal128(_, right)] => {
-            DataType::Decimal128(MAX_DIGITS, QUOTIENT_SCALE.max(*left).max(*right))
-        }
-        _ => first_type(operands),
+/// `operation` also says whether zero is a true result, and not an underflow. A real is computed as a double and then
+/// rounded, which for these four operations gives the same.
+fn floats(batch: &Batch, operation: impl Fn(f64, f64) -> Result<(f64, bool)>) -> Result<ArrayRef> {
+    let (a, b) = (batch.values::<Float64Type>(0)?, batch.values::<Float64Type>(1)?);
+    let checked = |row, round: fn(f64) -> f64| {
+        let (result, may_be_zero) = operation(a(row), b(row))?;
+        float::in_range(round(result), a(row).is_infinite() || b(row).is_infinite(), may_be_zero)
     };
-    call("pg_divide", vec![dividend, divisor], quotient_type, |operands, quotient| {
-        let by_zero = || ErrorKind::DivisionByZero.error("division by zero");
-        match (operands[0].get().0.data_type(), operands[1].get().0.data_type(), quotient) {
-            (DataType::Float32, DataType::Float32, _) => pairwise::<Float32Type>(operands, quotient, |a, b| {
-                if b == 0.0 && !a.is_nan() { Err(by_zero()) } else { Ok(a / b) }
-            }),
-            (DataType::Float64, DataType::Float64, _) => pairwise::<Float64Type>(operands, quotient, |a, b| {
-                if b == 0.0 && !a.is_nan() { Err(by_zero()) } else { Ok(a / b) }
-            }),
-            (DataType::Decimal128(_, left), DataType::Decimal128(_, right), DataType::Decimal128(_, scale)) => {
-                let shift =
-                    i256::from(10).checked_pow((i32::from(*scale) + i32::from(*right) - i32::from(*left)) as u32);
-                pairwise::<Decimal128Type>(operands, quotient, |a, b| match b {
-                    0 => Err(by_zero()),
-                    _ => shift.and_then(|shift| rounded_quotient(a, b, shift)).ok_or_else(|| out_of_range(quotient)),
-                })
-            }
-            (left, right, _) => Err(ErrorKind::UndefinedFunction.error(format!(
-                "operator does not exist: {} / {}",
-                type_name(left),
-                type_name(right)
-            ))),
-        }
-    })
-}
-
-/// `a * shift / b`, with halves rounded away from zero.
-pub(super) fn rounded_quotient(a: i128, b: i128, shift: i256) -> Option<i128> {
-    let dividend =
-        i256::from_i128(a.checked_abs()?).checked_mul(shift)?.checked_add(i256::from_i128(b.checked_abs()? / 2))?;
-    let magnitude = match dividend.to_i128() {
-        Some(dividend) => dividend / b.abs(),
-        None => dividend.checked_div(i256::from_i128(b.abs()))?.to_i128()?,
-    };
-    (magnitude < 10i128.pow(MAX_DIGITS.into())).then_some(if (a < 0) == (b < 0) { magnitude } else { -magnitude })
-}
-
-fn pairwise<T: ArrowPrimitiveType>(
-    operands: &[&dyn Datum],
-    result: &DataType,
-    operation: impl Fn(T::Native, T::Native) -> Result<T::Native>,
-) -> Result<ArrayRef> {
-    let [(left, left_is_scalar), (right, right_is_scalar)] = [operands[0].get(), operands[1].get()];
-    let (left, right) = (left.as_primitive::<T>(), right.as_primitive::<T>());
-    let row = |index| {
-        let (l, r) = (if left_is_scalar { 0 } else { index }, if right_is_scalar { 0 } else { index });
-        (left.is_valid(l) && right.is_valid(r)).then(|| operation(left.value(l), right.value(r))).transpose()
-    };
-    let rows = 0..if left_is_scalar { right.len() } else { left.len() };
-    Ok(Arc::new(rows.map(row).collect::<Result<PrimitiveArray<T>>>()?.with_data_type(result.clone())))
-}
-
-pub(super) fn map_floats(array: &dyn Array, map: fn(f64) -> f64) -> Result<ArrayRef> {
-    match array.data_type() {
+    match batch.result {
         DataType::Float32 => {
-            Ok(Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(|x| map(x.into()) as f32)))
+            batch.compute::<Float32Type>(|row| checked(row, |x| f64::from(x as f32)).map(|x| x as f32))
         }
-        DataType::Float64 => Ok(Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(map))),
-        _ => Ok(array.slice(0, array.len())),
+        _ => batch.compute::<Float64Type>(|row| checked(row, |x| x)),
     }
-}
-
-pub(crate) fn round_to_even(float: Expr) -> Expr {
-    call("pg_round", vec![float], first_type, |operands, _| map_floats(operands[0].get().0, f64::round_ties_even))
-}
-
-/// Turns -0 into 0, and every NaN into the one that Arrow orders last.
-pub(crate) fn float_key(float: Expr) -> Expr {
-    call(FLOAT_KEY, vec![float], first_type, |operands, _| {
-        map_floats(operands[0].get().0, |x| if x.is_nan() { f64::NAN } else { x + 0.0 })
-    })
 }

@@ -1,84 +1,60 @@
-//! The casts in which Arrow differs from PostgreSQL: to integers, to and from text, and between lengths of time.
+//! The casts in which Arrow differs from PostgreSQL: those that round, to and from text, and between lengths of time.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringBuilder, new_empty_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
-    DataType, Decimal128Type, DurationMicrosecondType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit, i256,
+    DataType, Decimal128Type, DurationMicrosecondType, Float32Type, Float64Type, IntervalMonthDayNano,
+    IntervalMonthDayNanoType, TimeUnit, i256,
 };
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use tidegate_model::{Context, ErrorKind, Result};
+use tidegate_model::{Context, Error, ErrorKind, Result};
 
-use super::arithmetic::{map_floats, out_of_range, rounded_quotient};
-use crate::bind::types::{INTERVAL, is_text};
+use super::batch::{Batch, arrow_cast, scale_of};
+use super::decimal::{power_of_ten, rounded_quotient};
+use super::{float, out_of_range};
+use crate::bind::types::{INTERVAL, client_type, is_text};
 use crate::text::{self, MICROS_PER_DAY};
 use crate::{parse_text, to_error};
 
-pub(crate) fn needs_own_cast(from: &DataType, to: &DataType) -> bool {
-    let is_exact_as_text = |data_type: &DataType| data_type.is_integer() || data_type.is_null();
+pub(crate) const NAME: &str = "pg_cast";
+
+pub(crate) fn is_needed(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
     match (from, to) {
-        (DataType::Duration(_), DataType::Interval(_)) => true,
+        (Duration(_), Interval(_)) | (Interval(_), Duration(_)) | (Float64, Float32) => true,
+        (Decimal128(..), Float32 | Float64) | (Float32 | Float64, Decimal128(..)) | (Decimal256(..), _) => true,
         // Arrow's are right, but DataFusion would drop them from a comparison as if they lost nothing.
-        (DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => to < from,
-        (DataType::Timestamp(from, _), DataType::Timestamp(to, _)) => to < from,
-        (DataType::Decimal128(_, 1..) | DataType::Float32 | DataType::Float64, to) if to.is_integer() => true,
+        (Decimal128(_, from), Decimal128(_, to)) => to < from,
+        (Timestamp(from, _), Timestamp(to, _)) => to < from,
+        (Decimal128(_, 1..) | Float32 | Float64, to) if to.is_integer() => true,
         (from, to) if is_text(from) => !is_text(to),
-        (from, to) => is_text(to) && !is_exact_as_text(from),
+        (from, to) => is_text(to) && !from.is_integer() && !from.is_null(),
     }
 }
 
 /// The second argument is a NULL that only carries the type.
-pub(crate) fn cast(value: Expr, target: &DataType) -> datafusion::common::Result<Expr> {
+pub(crate) fn call(value: Expr, target: &DataType) -> datafusion::common::Result<Expr> {
     let arguments = vec![value, Expr::Literal(ScalarValue::try_new_null(target)?, None)];
-    Ok(super::call(
-        "pg_cast",
-        arguments,
-        |types| types[1].clone(),
-        |arguments, target| convert(arguments[0].get().0, target),
-    ))
-}
-
-/// An interval's length in seconds. Here a year counts as 365.25 days, and any further month as 30.
-pub(crate) fn epoch(interval: Expr) -> Expr {
-    super::call(
-        "pg_epoch",
-        vec![interval],
-        |_| DataType::Decimal128(25, 6),
-        |arguments, seconds| {
-            let intervals = arrow_cast(arguments[0].get().0, &INTERVAL)?;
-            let micros = intervals.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Decimal128Type>(|interval| {
-                let (years, months) = (i128::from(interval.months / 12), i128::from(interval.months % 12));
-                let quarter_days = years * 1461 + (months * 30 + i128::from(interval.days)) * 4;
-                quarter_days * i128::from(MICROS_PER_DAY / 4) + i128::from(interval.nanoseconds / 1000)
-            });
-            Ok(Arc::new(micros.with_data_type(seconds.clone())))
-        },
-    )
-}
-
-fn arrow_cast(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
-    cast_with_options(array, target, &CastOptions { safe: false, ..Default::default() })
-        .map_err(|error| to_error(error.into()))
+    Ok(super::call(NAME, arguments, target.clone(), |batch: &Batch| convert(&batch.arguments[0].array, &batch.result)))
 }
 
 fn convert(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
     let converted: ArrayRef = match (array.data_type(), target) {
+        (from, _) if !is_needed(from, target) || *from == Boolean => array.slice(0, array.len()),
         (from, _) if is_text(from) => from_text(array, target)?,
-        (DataType::Boolean, _) => array.slice(0, array.len()),
-        (DataType::Duration(_), DataType::Interval(_)) => {
-            let micros = arrow_cast(array, &DataType::Duration(TimeUnit::Microsecond))?;
+        (Duration(_), Interval(_)) => {
+            let micros = arrow_cast(array, &Duration(TimeUnit::Microsecond))?;
             Arc::new(micros.as_primitive::<DurationMicrosecondType>().unary::<_, IntervalMonthDayNanoType>(|micros| {
                 IntervalMonthDayNano::new(0, (micros / MICROS_PER_DAY) as i32, micros % MICROS_PER_DAY * 1000)
             }))
         }
-        (DataType::Duration(_), _) => to_text(&convert(array, &INTERVAL)?)?,
-        (_, to) if is_text(to) => {
-            to_text(&arrow_cast(array, &crate::bind::types::client_type(array.data_type(), true))?)?
-        }
+        (Duration(_), _) => to_text(&convert(array, &INTERVAL)?)?,
+        (from, to) if is_text(to) => to_text(&arrow_cast(array, &client_type(from, true))?)?,
         // In comparisons, a month counts as 30 days.
-        (DataType::Interval(_), _) => {
+        (Interval(_), _) => {
             let intervals = arrow_cast(array, &INTERVAL)?;
             Arc::new(intervals.as_primitive::<IntervalMonthDayNanoType>().unary::<_, DurationMicrosecondType>(
                 |interval| {
@@ -87,15 +63,55 @@ fn convert(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
                 },
             ))
         }
-        (DataType::Decimal128(_, scale), to) if to.is_integer() => {
-            let one = 10i128.pow((*scale).clamp(0, 38) as u32);
-            let round = |unscaled| rounded_quotient(unscaled, one, i256::ONE).ok_or_else(|| out_of_range(target));
-            let whole = array.as_primitive::<Decimal128Type>().try_unary::<_, Decimal128Type, _>(round)?;
-            Arc::new(whole.with_data_type(DataType::Decimal128(38, 0)))
-        }
-        _ => map_floats(array, f64::round_ties_even)?,
+        (Decimal128(..), to) if !to.is_decimal() => from_decimal(array, target)?,
+        (Float32 | Float64, _) => from_float(array, target)?,
+        _ => array.slice(0, array.len()),
     };
-    arrow_cast(&converted, target).map_err(|error| if target.is_integer() { out_of_range(target) } else { error })
+    arrow_cast(&converted, target).map_err(|error| if target.is_numeric() { out_of_range(target) } else { error })
+}
+
+fn from_decimal(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+    let (decimals, scale) = (array.as_primitive::<Decimal128Type>(), scale_of(array.data_type()));
+    if target.is_integer() {
+        let one = power_of_ten(scale);
+        let round = |unscaled| rounded_quotient(i256::from_i128(unscaled), one).ok_or_else(|| out_of_range(target));
+        let whole = decimals.try_unary::<_, Decimal128Type, _>(round)?;
+        return Ok(Arc::new(whole.with_data_type(DataType::Decimal128(38, 0))));
+    }
+    // One division of two exact doubles rounds correctly. Other values go through the parser, which does too.
+    let (is_exact, one) = ((0..=22).contains(&scale), 10i128.pow(scale.unsigned_abs()) as f64);
+    Ok(Arc::new(decimals.unary::<_, Float64Type>(|unscaled| match unscaled.unsigned_abs() >> 53 {
+        0 if is_exact => unscaled as i64 as f64 / one,
+        _ => format!("{unscaled}e{}", -scale).parse().unwrap_or(f64::NAN),
+    })))
+}
+
+fn from_float(array: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+    let doubles = arrow_cast(array, &DataType::Float64)?;
+    let doubles = doubles.as_primitive::<Float64Type>();
+    Ok(match *target {
+        DataType::Float32 => Arc::new(doubles.try_unary::<_, Float32Type, _>(|x| {
+            float::in_range(f64::from(x as f32), x.is_infinite(), x == 0.0).map(|x| x as f32)
+        })?),
+        DataType::Decimal128(precision, scale) => {
+            let digits = if *array.data_type() == DataType::Float32 { 6 } else { 15 };
+            let fits = |unscaled: &i128| unscaled.unsigned_abs() < 10u128.pow(precision.into());
+            let decimal = |x: f64| match x.is_finite() {
+                true => unscaled(x, digits, scale.into()).filter(fits).ok_or_else(|| out_of_range(target)),
+                false => Err(Error::unsupported("NaN or an infinity as a numeric")),
+            };
+            Arc::new(doubles.try_unary::<_, Decimal128Type, _>(decimal)?.with_data_type(target.clone()))
+        }
+        _ => Arc::new(doubles.unary::<_, Float64Type>(f64::round_ties_even)),
+    })
+}
+
+/// PostgreSQL takes only the significant digits that a float is sure to have, and rounds those to the scale.
+fn unscaled(float: f64, digits: usize, scale: i32) -> Option<i128> {
+    let text = format!("{float:.*e}", digits - 1).replace('.', "");
+    let (mantissa, exponent) = text.split_once('e')?;
+    let shift = exponent.parse::<i32>().ok()? + 1 - digits as i32 + scale;
+    rounded_quotient(i256::from_string(mantissa)?.checked_mul(power_of_ten(shift))?, power_of_ten(-shift))
 }
 
 fn to_text(array: &dyn Array) -> Result<ArrayRef> {

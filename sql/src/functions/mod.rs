@@ -1,42 +1,84 @@
-//! The scalar functions through which DataFusion gives PostgreSQL's results. Only the binder calls them.
+//! The scalar functions through which DataFusion gives PostgreSQL's results.
+//!
+//! Only the binder calls them, with arguments that it has already cast. Other engines translate them by name.
 
-mod arithmetic;
-mod cast;
-mod float_extreme;
+pub(crate) mod arithmetic;
+pub(crate) mod array;
+mod batch;
+pub(crate) mod calendar;
+pub(crate) mod cast;
+pub(crate) mod decimal;
+pub(crate) mod float;
+pub(crate) mod interval;
+pub(crate) mod regex;
+pub(crate) mod text;
+pub(crate) mod transcendental;
+pub(crate) mod zone;
 
 use std::hash::{Hash, Hasher};
 
-use arrow::array::{ArrayRef, Datum, Scalar};
+use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use tidegate_lake::scan::to_datafusion;
+use tidegate_model::{Error, ErrorKind};
 
-pub(crate) use arithmetic::{Checked, divide, float_key, round_to_even};
-pub(crate) use cast::{cast, epoch, needs_own_cast};
-pub(crate) use float_extreme::float_extreme;
+use crate::bind::types::type_name;
+use batch::Batch;
 
-/// Takes the arguments and the result's type. The result has one row if all arguments are scalars.
-type Kernel = fn(&[&dyn Datum], &DataType) -> tidegate_model::Result<ArrayRef>;
+type Kernel = fn(&Batch) -> tidegate_model::Result<ArrayRef>;
 
 #[derive(Debug)]
 struct Function {
     name: &'static str,
     signature: Signature,
-    result_type: fn(&[DataType]) -> DataType,
+    result: DataType,
     kernel: Kernel,
 }
 
-fn call(name: &'static str, arguments: Vec<Expr>, result_type: fn(&[DataType]) -> DataType, kernel: Kernel) -> Expr {
+fn call(name: &'static str, arguments: Vec<Expr>, result: DataType, kernel: Kernel) -> Expr {
     let signature = Signature::any(arguments.len(), Volatility::Immutable);
-    ScalarUDF::new_from_impl(Function { name, signature, result_type, kernel }).call(arguments)
+    ScalarUDF::new_from_impl(Function { name, signature, result, kernel }).call(arguments)
+}
+
+/// The value itself, of which the optimiser then knows nothing: not even whether it can be NULL.
+pub(crate) fn opaque(value: Expr, data_type: DataType) -> Expr {
+    call("pg_opaque", vec![value], data_type, |batch| batch.expanded(0))
+}
+
+/// A scalar subquery's value, given the number of rows that it found.
+pub(crate) fn single(value: Expr, rows: Expr, data_type: DataType) -> Expr {
+    call("pg_single", vec![value, rows], data_type, |batch| {
+        let counts = batch.cast(1, &DataType::Int64)?;
+        match arrow::compute::max(arrow::array::AsArray::as_primitive::<arrow::datatypes::Int64Type>(&counts)) {
+            Some(2..) => {
+                Err(ErrorKind::Cardinality.error("more than one row returned by a subquery used as an expression"))
+            }
+            _ => batch.expanded(0),
+        }
+    })
+}
+
+fn out_of_range(data_type: &DataType) -> Error {
+    let kind = if data_type.is_temporal() { ErrorKind::DatetimeOutOfRange } else { ErrorKind::OutOfRange };
+    match data_type {
+        DataType::Decimal128(precision, scale) => {
+            kind.error(format!("numeric out of range: it has {precision} digits here, of which {scale} are decimals"))
+        }
+        _ => kind.error(format!("{} out of range", type_name(data_type))),
+    }
+}
+
+fn division_by_zero() -> Error {
+    ErrorKind::DivisionByZero.error("division by zero")
 }
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.name == other.name && self.result == other.result
     }
 }
 
@@ -57,25 +99,19 @@ impl ScalarUDFImpl for Function {
         &self.signature
     }
 
-    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok((self.result_type)(arguments))
+    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+        Ok(self.result.clone())
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        // The optimiser puts an untyped NULL in an aggregate's place, to see what a subquery gives for no rows.
-        if call.args.iter().any(|argument| argument.data_type().is_null()) {
-            return ScalarValue::try_new_null(call.return_type()).map(ColumnarValue::Scalar);
+        // Without rows there can be no error, even from constant arguments.
+        let is_constant = call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
+        if call.number_rows == 0 {
+            return Ok(ColumnarValue::Array(arrow::array::new_empty_array(&self.result)));
         }
-        let datum = |argument: &ColumnarValue| -> Result<Box<dyn Datum>> {
-            Ok(match argument {
-                ColumnarValue::Array(array) => Box::new(array.clone()),
-                ColumnarValue::Scalar(value) => Box::new(Scalar::new(value.to_array()?)),
-            })
-        };
-        let arguments = call.args.iter().map(datum).collect::<Result<Vec<_>>>()?;
-        let arguments: Vec<&dyn Datum> = arguments.iter().map(AsRef::as_ref).collect();
-        let result = (self.kernel)(&arguments, call.return_type()).map_err(to_datafusion)?;
-        if call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+        let batch = Batch::new(self, call.args, if is_constant { 1 } else { call.number_rows })?;
+        let result = (self.kernel)(&batch).map_err(to_datafusion)?;
+        if is_constant {
             return ScalarValue::try_from_array(&result, 0).map(ColumnarValue::Scalar);
         }
         Ok(ColumnarValue::Array(result))

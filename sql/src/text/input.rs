@@ -161,6 +161,10 @@ fn interval(text: &str) -> Option<arrow::datatypes::IntervalMonthDayNano> {
         }
         _ => word.trim_start_matches('+').to_owned(),
     };
+    let text = text.to_lowercase().replace("- ", "-").replace("+ ", "+");
+    if let Some(past) = text.strip_suffix(" ago") {
+        return interval(&past.replace("ago", "?")).and_then(|length| length.checked_neg());
+    }
     let words: Vec<String> = text.split_whitespace().map(word).collect();
     let text = if let [number] = &words[..]
         && number.parse::<f64>().is_ok()
@@ -169,7 +173,10 @@ fn interval(text: &str) -> Option<arrow::datatypes::IntervalMonthDayNano> {
     } else {
         words.join(" ")
     };
-    parse_interval_month_day_nano(&text).ok().filter(|_| !text.is_empty())
+    parse_interval_month_day_nano(&text).ok().filter(|_| !text.is_empty()).map(|mut length| {
+        length.nanoseconds = length.nanoseconds.saturating_add(500 * length.nanoseconds.signum()) / 1000 * 1000;
+        length
+    })
 }
 
 fn bytea(text: &str) -> Option<Vec<u8>> {
