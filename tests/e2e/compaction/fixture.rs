@@ -146,6 +146,7 @@ impl Fixture {
             engine: String::new(),
             rows: 0,
             error: None,
+            routing: Default::default(),
             tables: vec![TableAccess {
                 table_uuid: table.uuid(),
                 table: self.name.to_string(),
