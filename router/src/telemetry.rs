@@ -43,7 +43,6 @@ impl Trace {
         let routing = RoutingRecord {
             catalog: request.identity.catalog.clone(),
             search_path: storable(request.settings.written_search_path()),
-            is_native: request.is_native(),
             ..RoutingRecord::default()
         };
         let record = QueryRecord {

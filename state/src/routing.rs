@@ -20,7 +20,6 @@ pub struct RoutingRecord {
     pub search_path: String,
     pub session_group: Option<String>,
     pub session_engine: Option<String>,
-    pub is_native: bool,
     /// Whether tidegate had to run it itself, as it does its views and the catalog's DDL.
     pub is_internal: bool,
     /// Its number and its condition.

@@ -1,26 +1,26 @@
 //! A client's session: its settings, its transaction block, and the dispatch of its statements.
 
+mod cancel;
 mod parse;
+mod run;
 mod settings;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
-use parking_lot::Mutex;
 use tidegate_config::{Dialect, Protocol};
 use tidegate_engines::Work;
 use tidegate_model::{Error, ErrorKind, Result, StatementKind};
 use tidegate_sql::{Command, Statement};
-use tokio_util::sync::CancellationToken;
 
+pub use cancel::Canceller;
+pub(crate) use cancel::cancelled;
+use run::{PLAN_COLUMN, ROUTE_COLUMN, read, write};
 pub(crate) use settings::Settings;
 
 use crate::pipeline::Request;
 use crate::{Route, Router, Rows};
-
-const PLAN_COLUMN: &str = "QUERY PLAN";
-const ROUTE_COLUMN: &str = "ROUTE";
 
 #[derive(Debug, Clone)]
 pub struct Login {
@@ -65,20 +65,6 @@ pub enum TransactionStatus {
     Idle,
     Open,
     Failed,
-}
-
-/// Stops what its session is running now, and nothing that it starts later.
-#[derive(Debug, Clone, Default)]
-pub struct Canceller(Arc<Mutex<CancellationToken>>);
-
-impl Canceller {
-    pub fn cancel(&self) {
-        std::mem::take(&mut *self.0.lock()).cancel();
-    }
-}
-
-pub(crate) fn cancelled() -> Error {
-    ErrorKind::Cancelled.error("canceling statement due to user request")
 }
 
 pub struct Session {
@@ -238,7 +224,7 @@ impl Session {
             statement: statement.clone(),
             parameters,
             now: self.router.host().clock.now(),
-            cancel: self.canceller.0.lock().child_token(),
+            cancel: self.canceller.token(),
         })
     }
 
@@ -272,23 +258,4 @@ impl Session {
         }
         Outcome::done(if commits { "COMMIT" } else { "ROLLBACK" })
     }
-}
-
-async fn read(request: Request) -> Result<Rows> {
-    let explained = match request.statement.command() {
-        Command::Query(query) => return request.query(query).await,
-        Command::Native if !request.native_text().explains_route => return Box::pin(request.native_query()).await,
-        Command::Explain { query, analyze } => {
-            let plan = request.unless_cancelled(request.explain(query, *analyze)).await?;
-            return Ok(Rows::lines("EXPLAIN", PLAN_COLUMN, plan.lines()));
-        }
-        Command::ExplainRoute(command) => command,
-        native => native,
-    };
-    let route = request.unless_cancelled(request.explain_route(explained)).await?;
-    Ok(Rows::lines("EXPLAIN", ROUTE_COLUMN, route.to_string().lines()))
-}
-
-async fn write(request: Request) -> Result<Outcome> {
-    if request.is_native() { request.native_write().await } else { request.write().await }
 }

@@ -3,6 +3,7 @@
 use futures::StreamExt;
 use tokio_postgres::NoTls;
 
+use super::faulty_trino::{Fault, FaultyTrino};
 use super::fixture::{ALL_FILES, explain, latest, start, two_engines};
 use crate::harness::Client;
 
@@ -87,6 +88,18 @@ async fn a_partial_result_is_never_kept() {
     while rows.next().await.unwrap().is_ok() {}
     drop(rows);
     assert!(!explain(&client, &endless).await.contains("result cache"));
+}
+
+#[tokio::test]
+async fn a_run_that_named_no_snapshot_is_never_kept() {
+    let trino = FaultyTrino::start(Fault::None).await;
+    let (_site, _server, client) = start(&(trino.toml("t", "") + "[cache]\nresults = '1MiB'")).await;
+    client.run("SELECT n FROM s.other").await;
+    assert!(is_hit(&client, "SELECT n FROM s.other").await);
+    // The snapshot has the old name, so Trino must be asked for the table as it is now.
+    client.run("ALTER TABLE s.other RENAME COLUMN n TO m; SELECT m FROM s.other").await;
+    assert!(!is_hit(&client, "SELECT m FROM s.other").await);
+    assert_eq!(trino.log().statements.len(), 3);
 }
 
 #[tokio::test]
