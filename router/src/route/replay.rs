@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde::Serialize;
-use tidegate_config::{Dialect, EngineKind, GroupSettings};
+use tidegate_config::{Dialect, EngineKind, GroupSettings, Strategy};
 use tidegate_engines::Work;
 use tidegate_model::StatementKind::{Delete, Merge, Update};
 use tidegate_model::{Assessment, Result};
 use tidegate_state::QueryRecord;
 
+use super::explanation::Standing;
 use super::rank::Offer;
 use super::search::is_outage;
 use super::{Facts, Route, rules};
@@ -154,7 +155,12 @@ impl Replayer {
             })
         };
         let mut route = rules::apply(config, facts);
-        while let Some(position) = route.best(config, offer) {
+        while let Some(best) = route.best(config, offer) {
+            // Only the load told the engines of such a group apart, and it would do so again.
+            let goes_by_load = config.groups[&route.engines[best].group].strategy == Strategy::Throughput;
+            let as_recorded =
+                route.engines.iter().position(|it| it.standing == Standing::Open && it.engine == record.engine);
+            let position = as_recorded.filter(|_| goes_by_load).unwrap_or(best);
             let verdict = &route.engines[position];
             match self.decline(record, &route.facts, &verdict.engine).await {
                 Some(reason) => route.pass_over(position, reason),

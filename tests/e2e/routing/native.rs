@@ -67,7 +67,8 @@ async fn what_might_write_is_sent_once_by_any_protocol() {
     assert_eq!(flight.execute_update(insert.to_owned(), None).await.unwrap(), 1);
     assert_eq!(job.rows(call).await, ["7"]);
     assert!(job.query(call, &[]).await.unwrap().is_empty());
-    assert_eq!(trino.log().statements, [insert, insert, call, call]);
+    assert_eq!(flight.execute_update(call.to_owned(), None).await.unwrap(), -1);
+    assert_eq!(trino.log().statements, [insert, insert, call, call, call]);
 
     assert_eq!(job.query_one("SELECT x", &[]).await.unwrap().get::<_, i32>("n"), 7);
     assert_eq!(flight::query(flight, "SELECT x").await.unwrap(), ["7"]);

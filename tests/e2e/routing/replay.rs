@@ -51,6 +51,9 @@ async fn it_shows_what_would_move_and_the_change_in_cost() {
     assert_eq!(site.json(&["route", "--replay", "--limit", "5"])["moved"], 0);
     std::fs::write(site.config_path(), proposal).unwrap();
     assert_eq!(site.json(&["route", "--replay", "--limit", "5"]), replay);
+    std::fs::write(site.config_path(), current.replace("['dear']", "['free', 'dear']\nstrategy = 'throughput'"))
+        .unwrap();
+    assert_eq!(site.json(&["route", "--replay", "--limit", "5"])["moved"], 0);
     assert_fails(&site.run(&["route", "--replay", "missing.toml"]), 2, "missing.toml");
 }
 

@@ -14,6 +14,9 @@ use super::parameters::Parameters;
 use crate::frontend::{result_type_changed, several_statements, shutting_down};
 use crate::{Outcome, Session};
 
+/// As Flight SQL defines it.
+const UNKNOWN_COUNT: i64 = -1;
+
 pub fn parse_one(session: &Session, sql: &str) -> Result<Arc<Statement>> {
     match session.parse(sql)?.as_slice() {
         [] => Err(ErrorKind::Syntax.error("the statement is empty")),
@@ -65,21 +68,32 @@ impl Bound {
 
     /// Runs the statement once for each row of parameters, and gives the number of rows affected.
     pub async fn update(mut self) -> Result<i64> {
-        let mut affected = 0;
+        let mut affected = Some(0);
         for (done, values) in std::mem::take(&mut self.runs).into_iter().enumerate() {
-            affected += self.run_to_end(values).await.map_err(|error| match done {
+            let rows = self.run_to_end(values).await.map_err(|error| match done {
                 0 => error,
                 _ => error
                     .about(format_args!("row {} of the parameters, after those before it were committed", done + 1)),
             })?;
+            affected = affected.zip(rows).map(|(before, rows)| before + rows);
         }
-        Ok(affected as i64)
+        Ok(affected.map_or(UNKNOWN_COUNT, |rows| rows as i64))
     }
 
-    async fn run_to_end(&mut self, values: Vec<ScalarValue>) -> Result<u64> {
+    /// None if it may have written rows, and the engine did not say how many.
+    async fn run_to_end(&mut self, values: Vec<ScalarValue>) -> Result<Option<u64>> {
+        let writes_rows = match self.statement.command() {
+            Command::Insert(_) | Command::Change(_) => true,
+            Command::CreateTable(new) => new.query.is_some(),
+            Command::Native => self.columns.is_none(),
+            _ => false,
+        };
         match self.session.execute(&self.statement, values).await? {
-            Outcome::Rows(rows) => rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows() as u64)).await,
-            Outcome::Done { rows, .. } => Ok(rows.unwrap_or(0)),
+            Outcome::Rows(rows) => {
+                let count = rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows() as u64)).await?;
+                Ok(Some(count).filter(|_| !writes_rows))
+            }
+            Outcome::Done { rows, .. } => Ok(rows.or((!writes_rows).then_some(0))),
         }
     }
 
