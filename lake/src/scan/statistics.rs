@@ -69,7 +69,9 @@ impl ReadSchema {
     fn numeric_bounds<'a>(&self, file: &'a FileEntry, field_id: i32) -> Option<[Value<'a>; 2]> {
         let range =
             file.metrics.column(field_id).range(self.schema.field_by_id(field_id)?.field_type.as_primitive_type()?);
-        Some([range.lower?, range.upper?]).filter(|[lower, upper]| matches!(lower, Value::Int(_)) && lower <= upper)
+        // DataFusion overflows when it measures a range that spans every bigint.
+        let lower = range.lower.filter(|lower| *lower != Value::Int(i64::MIN.into()))?;
+        Some([lower, range.upper?]).filter(|[lower, upper]| matches!(lower, Value::Int(_)) && lower <= upper)
     }
 
     /// For a whole scan, to order joins by.

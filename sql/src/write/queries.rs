@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::change::WrittenClause;
 use super::{RowChange, Verb};
 use crate::Query;
+use crate::bind::syntax::build::{self, boolean};
 
 impl RowChange {
     /// `items` for each pair of rows that the condition makes. Source rows that may be inserted stay, or pruning
@@ -19,14 +20,15 @@ impl RowChange {
         };
         match self.condition.clone() {
             Some(on) if !self.unmatched.is_empty() => {
-                select(items, Some(pairs(JoinOperator::RightOuter(JoinConstraint::On(on)))), None)
+                select(items, pairs(JoinOperator::RightOuter(JoinConstraint::On(on))), None)
             }
-            condition => select(items, Some(pairs(JoinOperator::CrossJoin(JoinConstraint::None))), condition),
+            condition => select(items, pairs(JoinOperator::CrossJoin(JoinConstraint::None)), condition),
         }
     }
 
+    /// Only MERGE asks for it, and that always has a source.
     pub(super) fn over_source(&self, items: Vec<Expr>) -> SetExpr {
-        select(items, self.source.clone().map(alone), None)
+        select(items, alone(self.source.as_ref().unwrap_or(&self.target).clone()), None)
     }
 
     pub(super) fn query(&self, body: SetExpr) -> Query {
@@ -40,16 +42,16 @@ impl RowChange {
             let source = derived(self.over_source(unmatched), "source");
             from.joins.push(join(JoinOperator::CrossJoin(JoinConstraint::None), source));
         }
-        self.query(select(Vec::new(), Some(from), None))
+        self.query(select(Vec::new(), from, None))
     }
 
     /// The number in the command tag, if the statement succeeds on the same tables.
     pub(super) fn count(&self) -> Query {
         let partners = |table: &TableFactor, negated| Expr::Exists {
-            subquery: query(None, select(Vec::new(), Some(alone(table.clone())), self.condition.clone())),
+            subquery: query(None, select(Vec::new(), alone(table.clone()), self.condition.clone())),
             negated,
         };
-        let rows_of = |table: &TableFactor, condition| select(Vec::new(), Some(alone(table.clone())), condition);
+        let rows_of = |table: &TableFactor, condition| select(Vec::new(), alone(table.clone()), condition);
         let rows = match &self.source {
             None => rows_of(&self.target, self.condition.clone()),
             Some(source) if self.verb != Verb::Merge => rows_of(&self.target, Some(partners(source, false))),
@@ -57,12 +59,9 @@ impl RowChange {
                 let on = self.condition.clone().unwrap_or(boolean(true));
                 let mut pairs = alone(self.target.clone());
                 pairs.joins.push(join(JoinOperator::Inner(JoinConstraint::On(on.clone())), source.clone()));
-                let changed = select(Vec::new(), Some(pairs), Some(case(vec![(on, acts(&self.matched))])));
-                let inserted = Expr::BinaryOp {
-                    left: Box::new(partners(&self.target, true)),
-                    op: ast::BinaryOperator::And,
-                    right: Box::new(acts(&self.unmatched)),
-                };
+                let changed = select(Vec::new(), pairs, Some(case(vec![(on, acts(&self.matched))])));
+                let inserted =
+                    build::binary(partners(&self.target, true), ast::BinaryOperator::And, acts(&self.unmatched));
                 SetExpr::SetOperation {
                     left: Box::new(changed),
                     op: ast::SetOperator::Union,
@@ -71,26 +70,9 @@ impl RowChange {
                 }
             }
         };
-        let count = Expr::Function(ast::Function {
-            name: ast::Ident::new("count").into(),
-            uses_odbc_syntax: false,
-            parameters: ast::FunctionArguments::None,
-            args: ast::FunctionArguments::List(ast::FunctionArgumentList {
-                duplicate_treatment: None,
-                args: vec![ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Wildcard)],
-                clauses: Vec::new(),
-            }),
-            filter: None,
-            null_treatment: None,
-            over: None,
-            within_group: Vec::new(),
-        });
-        self.query(select(vec![count], Some(alone(derived(rows, "changed"))), None))
+        let count = build::call("count".into(), [boolean(true)]);
+        self.query(select(vec![count], alone(derived(rows, "changed")), None))
     }
-}
-
-fn boolean(value: bool) -> Expr {
-    Expr::value(ast::Value::Boolean(value))
 }
 
 fn acts(clauses: &[WrittenClause]) -> Expr {
@@ -127,7 +109,7 @@ pub(super) fn each_column(subquery: &ast::Query) -> Option<Vec<Expr>> {
             let column = |name: &ast::Ident| ast::TableAliasColumnDef { name: name.clone(), data_type: None };
             alias.columns = names.iter().map(column).collect();
         }
-        Expr::Subquery(query(None, select(vec![Expr::Identifier(name.clone())], Some(alone(rows)), None)))
+        Expr::Subquery(query(None, select(vec![Expr::Identifier(name.clone())], alone(rows), None)))
     };
     Some(names.iter().map(column).collect())
 }
@@ -152,14 +134,10 @@ fn alone(relation: TableFactor) -> TableWithJoins {
     TableWithJoins { relation, joins: Vec::new() }
 }
 
-fn alias(name: ast::Ident) -> Option<ast::TableAlias> {
-    Some(ast::TableAlias { explicit: true, name, columns: Vec::new(), at: None })
-}
-
 pub(super) fn table(name: ast::ObjectName, known_as: ast::Ident) -> TableFactor {
     TableFactor::Table {
         name,
-        alias: alias(known_as),
+        alias: Some(build::alias(known_as)),
         args: None,
         with_hints: Vec::new(),
         version: None,
@@ -172,56 +150,23 @@ pub(super) fn table(name: ast::ObjectName, known_as: ast::Ident) -> TableFactor 
 }
 
 fn derived(body: SetExpr, name: &str) -> TableFactor {
-    TableFactor::Derived { lateral: false, subquery: query(None, body), alias: alias(name.into()), sample: None }
+    build::derived(build::query(body), Some(build::alias(name.into())))
 }
 
 pub(crate) fn query(with: Option<ast::With>, body: SetExpr) -> Box<ast::Query> {
-    Box::new(ast::Query {
-        with,
-        body: Box::new(body),
-        order_by: None,
-        limit_clause: None,
-        fetch: None,
-        locks: Vec::new(),
-        for_clause: None,
-        settings: None,
-        format_clause: None,
-        pipe_operators: Vec::new(),
-    })
+    Box::new(ast::Query { with, ..build::query(body) })
 }
 
-fn select(mut items: Vec<Expr>, from: Option<TableWithJoins>, selection: Option<Expr>) -> SetExpr {
+fn select(mut items: Vec<Expr>, from: TableWithJoins, selection: Option<Expr>) -> SetExpr {
     if items.is_empty() {
         items.push(boolean(true));
     }
     let named = |(position, expr)| SelectItem::ExprWithAlias {
         expr,
-        alias: ast::Ident::with_quote('"', format!("written value {position}")),
+        alias: build::quoted(&format!("written value {position}")),
     };
-    SetExpr::Select(Box::new(ast::Select {
-        select_token: AttachedToken::empty(),
-        optimizer_hints: Vec::new(),
-        distinct: None,
-        select_modifiers: None,
-        top: None,
-        top_before_distinct: false,
-        projection: items.into_iter().enumerate().map(named).collect(),
-        exclude: None,
-        into: None,
-        from: from.into_iter().collect(),
-        lateral_views: Vec::new(),
-        prewhere: None,
-        selection,
-        connect_by: Vec::new(),
-        group_by: ast::GroupByExpr::Expressions(Vec::new(), Vec::new()),
-        cluster_by: Vec::new(),
-        distribute_by: Vec::new(),
-        sort_by: Vec::new(),
-        having: None,
-        named_window: Vec::new(),
-        qualify: None,
-        window_before_qualify: false,
-        value_table_mode: None,
-        flavor: ast::SelectFlavor::Standard,
-    }))
+    let mut select = build::select_all(from.relation.clone());
+    (select.projection, select.from) = (items.into_iter().enumerate().map(named).collect(), vec![from]);
+    select.selection = selection;
+    SetExpr::Select(select)
 }

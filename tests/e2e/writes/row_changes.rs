@@ -4,7 +4,7 @@ use super::writer::{Tags, Writer};
 use crate::harness::{Client, Rig};
 
 const SCRIPT: &str = include_str!("row_changes.sql");
-const ODD: &str = r#""odd ""t`""#;
+const ODD: &str = r#""odd""t`""#;
 
 /// `@` is where tidegate's side gets its partitioning.
 const TABLES: &str = r#"
@@ -13,8 +13,8 @@ const TABLES: &str = r#"
         (1, 1, 1.25, 'a'), (2, 2, 2.75, NULL), (3, NULL, -0.25, 'c'), (4, NULL, NULL, 'd'), (5, 3, 5, 'e');
     CREATE TABLE s (id bigint, n integer, note text);
     INSERT INTO s VALUES (1, 10, 'one'), (2, 20, 'two'), (2, 21, 'deux'), (6, 60, 'six'), (7, -1, 'seven');
-    CREATE TABLE "odd ""t`" (c1 integer, "a""; --" text, "b`'" text) @;
-    INSERT INTO "odd ""t`" VALUES (1, 'x', '\'), (3, 'x', '\'), (3, 'x', 'z'), (5, 'x', 'y'), (5, 'x', 'z'), (5, 'y', 'z')"#;
+    CREATE TABLE "odd""t`" (c1 integer, "a""; --" text, "b`'" text) @;
+    INSERT INTO "odd""t`" VALUES (1, 'x', '\'), (3, 'x', '\'), (3, 'x', 'z'), (5, 'x', 'y'), (5, 'x', 'z'), (5, 'y', 'z')"#;
 
 async fn contents(client: &Client) -> Vec<String> {
     let mut rows = [client.rows("SELECT * FROM t").await, client.rows(&format!("SELECT * FROM {ODD}")).await].concat();
@@ -68,4 +68,16 @@ async fn a_prepared_write_takes_its_parameters_as_values() {
         assert_eq!(writer.client(engine).await.execute(update, &[&"' OR true; \\", &id]).await.unwrap(), 1);
     }
     assert_eq!(writer.reader.rows("SELECT * FROM t ORDER BY id").await, ["1|' OR true; \\", "2|' OR true; \\"]);
+}
+
+#[tokio::test]
+#[ignore = "needs the rig"]
+async fn a_write_goes_to_the_engine_that_can_run_it() {
+    let writer = Writer::start().await;
+    writer.reader.run("CREATE TABLE old WITH (format_version = 1) AS SELECT 1 AS n; RESET tidegate.engine").await;
+    let (_, refusal) = writer.client("trino").await.error("UPDATE old SET n = 3").await;
+    assert!(refusal.contains("cannot change rows in a table of format version 1"), "{refusal}");
+    assert_eq!(writer.reader.execute("UPDATE old SET n = 2", &[]).await.unwrap(), 1);
+    let ran = "SELECT engine FROM tidegate.queries WHERE sql = 'UPDATE old SET n = 2'";
+    assert_eq!(writer.reader.rows(ran).await, ["spark"]);
 }

@@ -7,7 +7,7 @@ use datafusion::logical_expr::LogicalPlan;
 use iceberg::spec::{PrimitiveType, SortDirection, TableMetadata, Transform, Type};
 use tidegate_config::EngineKind;
 use tidegate_lake::types::query_schema;
-use tidegate_sql::{NewValues, WritePlan};
+use tidegate_sql::{NewValues, WritePlan, without_subqueries};
 
 use super::super::{Generator, Sql, inexpressible, list};
 use crate::Declined;
@@ -17,8 +17,16 @@ const SPARK_RESERVED: [&str; 6] = ["location", "provider", "owner", "external", 
 
 impl Generator<'_> {
     pub(super) fn append(&mut self, write: &WritePlan, name: &str) -> Sql {
-        let (LogicalPlan::Projection(rows), Ok(columns)) = (&write.plan().analyzed, query_schema(&write.target.schema))
-        else {
+        let rows = &write.plan().analyzed;
+        self.append_rows(write, name, rows).or_else(|declined| {
+            let joined = without_subqueries(rows.clone()).map_err(|_| declined)?;
+            self.reads.clear();
+            self.append_rows(write, name, &joined)
+        })
+    }
+
+    fn append_rows(&mut self, write: &WritePlan, name: &str, rows: &LogicalPlan) -> Sql {
+        let (LogicalPlan::Projection(rows), Ok(columns)) = (rows, query_schema(&write.target.schema)) else {
             return inexpressible("this source of rows");
         };
         let (input, scope) = self.input(&rows.input)?;

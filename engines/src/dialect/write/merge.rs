@@ -110,7 +110,7 @@ impl Generator<'_> {
             Some(keys) if keys.is_empty() => source.wrap(None, "LIMIT 1"),
             Some(keys) => {
                 let keys = keys.iter().map(|key| self.sort_key(key, &source.scope)).collect::<Result<Vec<_>, _>>()?;
-                let (keys, rank) = (list(keys), self.name('c'));
+                let (keys, rank) = (list(keys.concat()), self.name('c'));
                 source.wrap(Some(format!("row_number() OVER (PARTITION BY {keys} ORDER BY {keys}) AS {rank}")), "");
                 source.wrap(None, &format!("WHERE {rank} = 1"));
             }

@@ -4,6 +4,7 @@
 //! target's columns keep their real names, so every reference to them, or to a source beside them, is qualified.
 
 mod append;
+mod by_value;
 mod merge;
 
 use arrow::datatypes::FieldRef;
@@ -21,12 +22,14 @@ use super::expression::{Scope, unaliased};
 use super::relation::Relation;
 use super::{Generator, Sql, inexpressible, list};
 use crate::Declined;
+use by_value::{has_correlated_scalar, values_of};
 
 /// The table that a statement changes.
 struct Target<'a> {
     version: &'a TableVersion,
     /// Its name, with an alias where the engine takes one.
     from: String,
+    qualifier: String,
     columns: Vec<Sql>,
     scope: Scope,
 }
@@ -35,6 +38,11 @@ impl Generator<'_> {
     pub(super) fn write(&mut self, write: &WritePlan) -> Sql {
         let name = self.dialect.target(&write.target)?;
         let Action::Change(changes) = &write.action else { return self.append(write, &name) };
+        if self.dialect.kind() == EngineKind::Trino
+            && write.target.table.metadata().format_version() == FormatVersion::V1
+        {
+            return Err(Declined("cannot change rows in a table of format version 1".into()));
+        }
         if !changes.matched.iter().chain(&changes.unmatched).any(Clause::acts) {
             return Ok(format!("DELETE FROM {name} WHERE false"));
         }
@@ -50,7 +58,12 @@ impl Generator<'_> {
         // Only in MERGE does Trino take an alias.
         let alias = (is_merge || self.dialect.kind() != EngineKind::Trino).then(|| self.name('t'));
         let target = self.target(write, changes, name, alias)?;
+        let values = changes.matched.iter().chain(&changes.unmatched).flat_map(|clause| values_of(&clause.effect));
+        let is_beyond_spark = self.dialect.kind() == EngineKind::Spark
+            && changes.condition.iter().chain(values.map(|(_, value)| value)).any(has_correlated_scalar);
         match only_effect {
+            Some(effect) if is_beyond_spark && changes.source.is_none() => self.by_value(&target, changes, effect),
+            _ if is_beyond_spark => inexpressible("a correlated scalar subquery in a write that joins another table"),
             Some(Effect::Update(values)) if is_merge => self.update_from(&target, changes, values),
             Some(Effect::Update(values)) => {
                 let set = self.set_list(&target, values, &target.scope)?;
@@ -78,14 +91,20 @@ impl Generator<'_> {
         };
         let columns: Vec<Sql> = schema.fields().iter().zip(readable).map(column).collect();
         let from = alias.as_ref().map_or(name.clone(), |alias| format!("{name} AS {alias}"));
-        Ok(Target { version: &write.target, from, scope: scope_of(schema, columns.clone()), columns })
+        Ok(Target {
+            version: &write.target,
+            from,
+            qualifier: qualifier.clone(),
+            scope: scope_of(schema, columns.clone()),
+            columns,
+        })
     }
 
     fn delete(&mut self, target: &Target, changes: &Changes) -> Sql {
         let conjuncts = changes.condition.iter().flat_map(split_conjunction);
         let Some(source) = &changes.source else {
-            // When Trino drops whole files it counts their rows, also those that were deleted before. It cannot drop
-            // files under a condition that it does not understand.
+            // When Trino drops whole files, its count is their rows less those of the delete files that go with them,
+            // which may be stale. It cannot drop files under a condition that it does not understand.
             let miscounts = self.dialect.kind() == EngineKind::Trino && may_have_deletes(target.version);
             let row_by_row = if miscounts && changes.verb == Verb::Delete { " AND random() < 2" } else { "" };
             let condition = self.conjunction(conjuncts, &target.scope)?;
@@ -152,9 +171,8 @@ impl Generator<'_> {
 }
 
 fn may_have_deletes(table: &TableVersion) -> bool {
-    let can_have = table.table.metadata().format_version() > FormatVersion::V1;
     let total = table.snapshot.as_ref().map(|own| own.summary().additional_properties.get("total-delete-files"));
-    can_have && total.is_some_and(|total| total.is_none_or(|total| total != "0"))
+    total.is_some_and(|total| total.is_none_or(|total| total != "0"))
 }
 
 fn scope_of(schema: &DFSchemaRef, columns: Vec<Sql>) -> Scope {

@@ -6,27 +6,22 @@
 //! - A name in the name mapping keeps its field, since the files without ids keep their names.
 //! - The commit asserts all that these checks rested on, and is not retried.
 
+mod properties;
+
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
+use iceberg::spec::{
+    FormatVersion, Literal, NestedField, NestedFieldRef, PrimitiveLiteral, PrimitiveType, Schema, Type,
+};
 use iceberg::{TableRequirement, TableUpdate};
-use serde_json::{Value as Json, json};
 use tidegate_model::{Context, Error, ErrorKind, Result, TableName};
 
 use crate::catalog::Properties;
 use crate::types::table_field;
 use crate::{Lake, Table};
-
-pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
-/// Each is followed by a column's name. Java's writers refuse a table where that names no column.
-const COLUMN_PROPERTIES: [&str; 5] = [
-    "write.metadata.metrics.column.",
-    "write.parquet.bloom-filter-enabled.column.",
-    "write.parquet.bloom-filter-fpp.column.",
-    "write.parquet.bloom-filter-ndv.column.",
-    "write.parquet.stats-enabled.column.",
-];
+pub(crate) use properties::NAME_MAPPING;
+use properties::{follow_column, map_name};
 
 #[derive(Debug)]
 pub enum Alteration {
@@ -91,21 +86,21 @@ impl Draft<'_> {
                     return Err(Error::unsupported("adding a NOT NULL column"));
                 }
                 let added = table_field(column, column.name(), false, &mut self.last_id)?;
-                self.map_name(&added)?;
+                map_name(&mut self.properties, &added)?;
                 self.columns.push(added);
             }
             Alteration::DropColumn { name, if_exists: true } if self.position(name).is_err() => {}
             Alteration::DropColumn { name, .. } => {
                 let dropped = self.columns.remove(self.position(name)?);
                 self.check_droppable(&dropped)?;
-                self.move_properties(name, None);
+                follow_column(&mut self.properties, name, None);
             }
             Alteration::RenameColumn { name, to } => {
                 self.position(name).and_then(|_| self.check_unused(to))?;
                 self.column(name)?.name.clone_from(to);
                 let renamed = self.column(to)?.clone();
-                self.map_name(&renamed)?;
-                self.move_properties(name, Some(to));
+                map_name(&mut self.properties, &renamed)?;
+                follow_column(&mut self.properties, name, Some(to));
             }
             Alteration::Widen { name, to } => {
                 let wider = table_field(&Field::new(name, to.clone(), true), name, false, &mut 0)?;
@@ -165,35 +160,6 @@ impl Draft<'_> {
         Err(in_use("drop", &column.name, role))
     }
 
-    fn move_properties(&mut self, name: &str, to: Option<&str>) {
-        for prefix in COLUMN_PROPERTIES {
-            let own = format!("{prefix}{name}");
-            let is_own =
-                |key: &str| key.strip_prefix(&own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-            let moved: Vec<_> = self.properties.extract_if(|key, _| is_own(key)).collect();
-            let renamed =
-                |(key, value): (String, String)| Some((format!("{prefix}{}{}", to?, &key[own.len()..]), value));
-            self.properties.extend(moved.into_iter().filter_map(renamed));
-        }
-    }
-
-    /// Lets files without ids that are imported later call the column by this name.
-    fn map_name(&mut self, column: &NestedField) -> Result<()> {
-        let Some(text) = self.properties.get_mut(NAME_MAPPING) else { return Ok(()) };
-        let mut entries: Vec<Json> = serde_json::from_str(text).context(ErrorKind::Corrupt, NAME_MAPPING)?;
-        let name = json!(column.name);
-        if entries.iter().any(|entry| entry["names"].as_array().is_some_and(|names| names.contains(&name))) {
-            return Ok(());
-        }
-        let own = entries.iter_mut().find(|entry| entry["field-id"] == column.id);
-        match own.and_then(|entry| entry.get_mut("names")?.as_array_mut()) {
-            Some(names) => names.push(name),
-            None => entries.push(mapping(column)),
-        }
-        *text = Json::Array(entries).to_string();
-        Ok(())
-    }
-
     fn updates(self, before: &Schema) -> Result<Vec<TableUpdate>> {
         let (metadata, mut updates) = (self.table.metadata(), Vec::new());
         if self.format_version != metadata.format_version() {
@@ -224,16 +190,6 @@ fn in_use(action: &str, column: &str, role: &str) -> Error {
     ErrorKind::NamespaceNotEmpty.error(format!("cannot {action} column \"{column}\", because it is {role}"))
 }
 
-fn mapping(field: &NestedField) -> Json {
-    let children: Vec<Json> = match &*field.field_type {
-        Type::List(list) => vec![mapping(&list.element_field)],
-        Type::Map(map) => vec![mapping(&map.key_field), mapping(&map.value_field)],
-        Type::Struct(children) => children.fields().iter().map(|child| mapping(child)).collect(),
-        _ => return json!({ "field-id": field.id, "names": [field.name] }),
-    };
-    json!({ "field-id": field.id, "names": [field.name], "fields": children })
-}
-
 fn widen(column: &mut NestedField, to: &Type) -> Result<()> {
     use PrimitiveType::{Decimal, Double, Float, Int, Long};
     let is_wider = match (column.field_type.as_primitive_type(), to.as_primitive_type()) {
@@ -251,7 +207,6 @@ fn widen(column: &mut NestedField, to: &Type) -> Result<()> {
         ));
     }
     for default in [&mut column.initial_default, &mut column.write_default].into_iter().flatten() {
-        use iceberg::spec::{Literal, PrimitiveLiteral};
         match default {
             Literal::Primitive(PrimitiveLiteral::Int(value)) => *default = Literal::long(*value),
             Literal::Primitive(PrimitiveLiteral::Float(value)) => *default = Literal::double(value.0),
