@@ -10,7 +10,7 @@ use tidegate_cli::tpch;
 use tidegate_model::{Context, Error, ErrorKind, Result};
 
 use crate::measure::{Timings, require};
-use crate::rig::{self, SharedLake};
+use crate::rig::{LakeOptions, SharedLake};
 use crate::server::{Row, Server, Session};
 
 const ROUTED: &str = "routed";
@@ -21,7 +21,7 @@ const HOPELESS: f64 = 3.0;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    lake: rig::Options,
+    lake: LakeOptions,
     #[arg(long)]
     libduckdb: PathBuf,
     #[arg(long, default_value_t = 40)]

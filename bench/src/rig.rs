@@ -13,7 +13,7 @@ use crate::site::{CATALOG, Site};
 use crate::tpch_table;
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct LakeOptions {
     /// The rig's folder.
     #[arg(long, default_value = "/var/tmp/tidegate-rig")]
     rig: PathBuf,
@@ -41,7 +41,7 @@ pub struct SharedLake {
 
 impl SharedLake {
     /// Loads the tables, runs the benchmark, and drops them.
-    pub async fn with(options: &Options, benchmark: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
+    pub async fn with(options: &LakeOptions, benchmark: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<()> {
         let path = options.rig.join("rig.json");
         let subject = format!("the rig is down; run `tests/rig up --full-jit`: {}", path.display());
         let rig = serde_json::from_slice(&std::fs::read(&path).context(ErrorKind::Unavailable, subject)?);

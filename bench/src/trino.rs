@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::measure::{Timings, require};
-use crate::rig::{self, SharedLake};
+use crate::rig::{LakeOptions, SharedLake};
 use crate::server::{Answer, Row, Server};
 use crate::site::CATALOG;
 
@@ -18,7 +18,7 @@ const GREATEST_RATIO: f64 = 1.05;
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    lake: rig::Options,
+    lake: LakeOptions,
     /// Of TPC-H. Trino must accept their text as it is.
     #[arg(long, value_name = "NUMBER", value_delimiter = ',', default_value = "1,3,6,12")]
     queries: Vec<NonZeroUsize>,

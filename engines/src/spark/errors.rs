@@ -206,7 +206,7 @@ fn by_sqlstate(sqlstate: &str) -> Option<ErrorKind> {
     ];
     shared.into_iter().find(|kind| kind.sqlstate() == sqlstate).or(match sqlstate.get(..2)? {
         "0A" => Some(Unsupported),
-        "22" | "23" => Some(InvalidData),
+        "22" | "23" | "P0" => Some(InvalidData),
         "42" => Some(InvalidStatement),
         _ => None,
     })

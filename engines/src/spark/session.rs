@@ -72,7 +72,7 @@ impl Session {
 /// Otherwise Spark keeps the session for an hour.
 impl Drop for Session {
     fn drop(&mut self) {
-        let (Some(_), Ok(runtime)) = (&self.server_side_id, Handle::try_current()) else { return };
+        let Ok(runtime) = Handle::try_current() else { return };
         let (connection, request) = (self.connection.clone(), encode(&self.handle, &Empty {}));
         runtime.spawn(async move { connection.call::<Empty>("ReleaseSession", request, Duration::ZERO).await.ok() });
     }

@@ -28,17 +28,17 @@ impl QueryError {
             return raised;
         }
         let error = |kind: ErrorKind| kind.error(format!("Trino: {message}"));
-        if self.is_caused_by("CommitStateUnknownException") {
+        if self.is_caused_by("org.apache.iceberg.exceptions.CommitStateUnknownException") {
             return Failure::Unsettled(error(Io));
         }
-        let is_invalid = purpose.may_write && self.is_caused_by("ValidationException");
-        if is_invalid || self.is_caused_by("CommitFailedException") {
+        let is_invalid = purpose.may_write && self.is_caused_by("org.apache.iceberg.exceptions.ValidationException");
+        if is_invalid || self.is_caused_by("org.apache.iceberg.exceptions.CommitFailedException") {
             return Failure::Settled(error(Conflict));
         }
         if let Some(kind) = interruption(&self.error_name) {
             return Failure::Unsettled(error(kind));
         }
-        match (refusal(&self.error_name, message), self.error_type.as_str()) {
+        match (self.bad_value(message).or_else(|| refusal(&self.error_name, message)), self.error_type.as_str()) {
             (Some(kind), _) => Failure::Settled(error(kind)),
             (None, "USER_ERROR") => Failure::Settled(error(InvalidStatement)),
             (None, "INSUFFICIENT_RESOURCES") => Failure::Unsettled(error(OutOfMemory)),
@@ -47,9 +47,22 @@ impl QueryError {
         }
     }
 
-    fn is_caused_by(&self, iceberg_exception: &str) -> bool {
+    /// Some functions let Java's own exceptions through, which Trino reports as internal errors.
+    fn bad_value(&self, message: &str) -> Option<ErrorKind> {
+        if !matches!(self.error_name.as_str(), "GENERIC_INTERNAL_ERROR" | "INVALID_FUNCTION_ARGUMENT") {
+            return None;
+        }
+        let classes = [
+            ("java.lang.ArithmeticException", if message.contains("by zero") { DivisionByZero } else { OutOfRange }),
+            ("java.time.DateTimeException", DatetimeOutOfRange),
+            ("org.joda.time.IllegalFieldValueException", DatetimeOutOfRange),
+        ];
+        classes.into_iter().find_map(|(class, kind)| self.is_caused_by(class).then_some(kind))
+    }
+
+    fn is_caused_by(&self, class: &str) -> bool {
         let mut causes = std::iter::successors(self.failure_info.as_ref(), |exception| exception.cause.as_deref());
-        causes.any(|cause| cause.class.strip_prefix("org.apache.iceberg.exceptions.") == Some(iceberg_exception))
+        causes.any(|cause| cause.class == class)
     }
 }
 

@@ -10,6 +10,7 @@ const SHARED: &[(&str, &str)] = &[
     ("SELECT id, count(*) FROM t", "42803"),
     ("SELECT 1 / (id - id) FROM t", "22012"),
     ("SELECT 2147483647 + id FROM t", "22003"),
+    ("SELECT sum(CAST('99999999999999999999999999999999999999' AS decimal(38, 0))) FROM t", "22003"),
     ("SELECT CAST(12345678901.0 AS int)", "22003"),
     ("SELECT CAST('x' AS int)", "22P02"),
     ("SELECT CAST('x' AS date)", "22007"),

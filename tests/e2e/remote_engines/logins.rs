@@ -36,7 +36,7 @@ async fn logs_in_over_tls(remote: Remote, login: &str, authorization: &'static s
         if is_allowed { call.forward().await } else { StatusCode::UNAUTHORIZED.into_response() }
     });
     let (authority, tls) = certified_server(if remote == Remote::Trino { "http/1.1" } else { "h2" });
-    let port = Relay::start(proxy.port, Some(tls)).await.port;
+    let port = Relay::start(proxy.relay.port, Some(tls)).port;
     let url = match remote {
         Remote::Trino => format!("https://127.0.0.1:{port}"),
         Remote::Spark => format!("sc://127.0.0.1:{port}/;use_ssl=true"),

@@ -14,6 +14,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Server};
 
 use super::deployment::{Deployment, Remote};
+use super::relay::Relay;
 
 #[derive(Clone)]
 pub struct Call {
@@ -34,7 +35,8 @@ type Handler = Arc<dyn Fn(Call) -> BoxFuture<'static, Response> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Proxy {
-    pub port: u16,
+    /// In front of the proxy.
+    pub relay: Relay,
     remote: Remote,
     seen: Arc<Mutex<Vec<Call>>>,
     handler: Arc<Mutex<Handler>>,
@@ -53,8 +55,8 @@ impl Proxy {
         };
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap().with_nodelay(Some(true));
         let handler: Handler = Arc::new(|call| call.forward().boxed());
-        let port = incoming.local_addr().unwrap().port();
-        let proxy = Self { port, remote, seen: Arc::default(), handler: Arc::new(Mutex::new(handler)) };
+        let relay = Relay::start(incoming.local_addr().unwrap().port(), None);
+        let proxy = Self { relay, remote, seen: Arc::default(), handler: Arc::new(Mutex::new(handler)) };
         let this = proxy.clone();
         let routes = axum::Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let call = Call { method, path: uri.path().into(), headers, body, upstream };
@@ -76,7 +78,7 @@ impl Proxy {
     }
 
     pub fn url(&self) -> String {
-        format!("{}://127.0.0.1:{}", if self.remote == Remote::Trino { "http" } else { "sc" }, self.port)
+        format!("{}://127.0.0.1:{}", if self.remote == Remote::Trino { "http" } else { "sc" }, self.relay.port)
     }
 
     /// Also forgets the calls so far.

@@ -1,10 +1,11 @@
-//! A TCP relay to a port on loopback. It can end TLS, count what passes, and go dead as a lost host does.
+//! A TCP relay to a port on loopback. It can end TLS, count what passes, cut its connections, and go dead as a lost host does.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::sync::Notify;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
@@ -17,13 +18,17 @@ pub struct Relay {
     /// After this, connections stay open and carry nothing.
     pub death: CancellationToken,
     answered_bytes: Arc<AtomicUsize>,
+    cuts: Arc<Notify>,
 }
 
 impl Relay {
-    pub async fn start(upstream: u16, tls: Option<TlsAcceptor>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    pub fn start(upstream: u16, tls: Option<TlsAcceptor>) -> Self {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let listener = socket.listen(128).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let relay = Self { port, death: CancellationToken::new(), answered_bytes: Arc::default() };
+        let relay =
+            Self { port, death: CancellationToken::new(), answered_bytes: Arc::default(), cuts: Arc::default() };
         let this = relay.clone();
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -44,15 +49,20 @@ impl Relay {
         self.answered_bytes.load(Ordering::SeqCst)
     }
 
+    pub fn cut_connections(&self) {
+        self.cuts.notify_waiters();
+    }
+
     async fn carry(&self, mut client: impl AsyncRead + AsyncWrite + Unpin, upstream: u16) -> std::io::Result<()> {
         let server = TcpStream::connect(("127.0.0.1", upstream)).await?;
         server.set_nodelay(true)?;
         let (answers, requests) = server.into_split();
         let count = |bytes: &[u8]| _ = self.answered_bytes.fetch_add(bytes.len(), Ordering::SeqCst);
         let mut server = tokio::io::join(InspectReader::new(answers, count), requests);
-        match self.death.run_until_cancelled(tokio::io::copy_bidirectional(&mut client, &mut server)).await {
-            Some(copied) => copied.map(drop),
-            None => std::future::pending().await,
+        tokio::select! {
+            copied = tokio::io::copy_bidirectional(&mut client, &mut server) => copied.map(drop),
+            () = self.cuts.notified() => Ok(()),
+            () = self.death.cancelled() => std::future::pending().await,
         }
     }
 }

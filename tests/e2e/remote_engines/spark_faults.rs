@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::FutureExt;
 use tonic::Status;
 
 use super::deployment::{Deployment, Remote, assert_fails, eventually};
 use super::proxy::{Call, Proxy, broken};
-use super::relay::Relay;
 
 /// In any request: after gRPC's five bytes, and the field's tag and length.
 const SESSION_ID: Range<usize> = 7..43;
@@ -45,6 +45,15 @@ async fn a_result_is_taken_up_where_it_broke_off() {
     });
     assert_eq!(native.rows("SELECT 1").await, ["1"]);
     assert_eq!(proxy.count(|call| call.is("ExecutePlan")), 2);
+
+    let relay = proxy.relay.clone();
+    proxy.handle(move |call| {
+        let relay = call.is("ExecutePlan").then(|| relay.clone());
+        call.forward().inspect(|_| relay.into_iter().for_each(|relay| relay.cut_connections()))
+    });
+    assert_eq!(native.rows("SELECT 2").await, ["2"]);
+    assert_eq!(proxy.count(|call| call.is("ExecutePlan")), 1);
+    assert_ne!(proxy.count(|call| call.is("ReattachExecute")), 0);
 }
 
 #[tokio::test]
@@ -105,14 +114,15 @@ async fn generated_sql_never_runs_without_its_settings() {
 #[ignore = "needs the rig"]
 async fn a_server_that_goes_silent_is_noticed() {
     let proxy = Proxy::start(Remote::Spark);
-    let relay = Relay::start(proxy.port, None).await;
-    let url = format!("sc://127.0.0.1:{}", relay.port);
+    let (url, relay) = (proxy.url(), proxy.relay.clone());
     let deployment = Deployment::start(&Remote::Spark.toml(&url, "response_timeout = '5s'")).await;
     let native = deployment.native().await;
     eventually("a session", async || native.simple_query("SELECT 1").await.is_ok()).await;
     proxy.handle(move |call| {
         let is_last = call.is("ExecutePlan");
-        is_last.then(|| relay.death.cancel());
+        if is_last {
+            relay.death.cancel();
+        }
         async move { if is_last { std::future::pending().await } else { call.forward().await } }
     });
     assert_fails(&native, "SELECT 2", "58000", "did not answer within 5s").await;

@@ -6,9 +6,8 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use tokio_postgres::SimpleQueryMessage;
 
-use super::deployment::{Deployment, Remote, eventually};
+use super::deployment::{Remote, eventually};
 use super::proxy::Proxy;
-use super::relay::Relay;
 use crate::harness::Client;
 
 const ROWS: usize = 400_000;
@@ -29,12 +28,15 @@ async fn read_slowly(client: &Client, sql: &str, pause: impl Future<Output = ()>
     assert!(seen.iter().all(|seen| *seen));
 }
 
+fn assert_most_is_unfetched(proxy: &Proxy) {
+    let fetched = proxy.relay.answered_bytes();
+    assert!(fetched < ROWS * WIDTH / 2, "{fetched} bytes were fetched");
+}
+
 #[tokio::test]
 #[ignore = "needs the rig"]
 async fn trino_waits_for_a_slow_reader_and_is_told_that_it_is_still_there() {
-    let proxy = Proxy::start(Remote::Trino);
-    let relay = Relay::start(proxy.port, None).await;
-    let deployment = Deployment::start(&Remote::Trino.toml(&format!("http://127.0.0.1:{}", relay.port), "")).await;
+    let (proxy, deployment) = Proxy::deploy(Remote::Trino).await;
     let sql = format!(
         "SELECT lpad(CAST(a * 1000 + b AS varchar), {WIDTH}, '0')
         FROM UNNEST(sequence(0, {})) AS x (a), UNNEST(sequence(0, 999)) AS y (b)",
@@ -46,7 +48,7 @@ async fn trino_waits_for_a_slow_reader_and_is_told_that_it_is_still_there() {
             pages.windows(2).any(|pair| pair[0].path == pair[1].path)
         };
         eventually("a heartbeat", has_repeated_a_page).await;
-        assert!(relay.answered_bytes() < ROWS * WIDTH / 2, "{} bytes were fetched", relay.answered_bytes());
+        assert_most_is_unfetched(&proxy);
     };
     read_slowly(&deployment.native().await, &sql, pause).await;
 }
@@ -54,13 +56,11 @@ async fn trino_waits_for_a_slow_reader_and_is_told_that_it_is_still_there() {
 #[tokio::test]
 #[ignore = "needs the rig"]
 async fn spark_waits_for_a_slow_reader_and_is_told_what_it_may_forget() {
-    let proxy = Proxy::start(Remote::Spark);
-    let relay = Relay::start(proxy.port, None).await;
-    let deployment = Deployment::start(&Remote::Spark.toml(&format!("sc://127.0.0.1:{}", relay.port), "")).await;
+    let (proxy, deployment) = Proxy::deploy(Remote::Spark).await;
     let (slow, other) = (deployment.native().await, deployment.native().await);
     let pause = async {
         tokio::time::sleep(Duration::from_secs(3)).await;
-        assert!(relay.answered_bytes() < ROWS * WIDTH / 2, "{} bytes were fetched", relay.answered_bytes());
+        assert_most_is_unfetched(&proxy);
         // On the same connection, and larger than gRPC's usual limit for a message.
         assert_eq!(other.rows("SELECT repeat('x', 6000000)").await[0].len(), 6_000_000);
     };
