@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::common::NullEquality;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
@@ -23,8 +20,6 @@ const DEFAULT_MEMORY_LIMIT: ByteSize = ByteSize::mib(4096);
 #[derive(Debug, Clone)]
 pub struct Embedded {
     state: Arc<SessionState>,
-    /// The filter that a join pushes into its scan drops NULL keys, which INTERSECT and its kin must match.
-    without_join_filters: Arc<SessionState>,
     context: Arc<TaskContext>,
 }
 
@@ -32,13 +27,7 @@ impl Embedded {
     pub fn new(settings: &EngineSettings) -> Result<Self> {
         let limit = settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT).as_usize();
         let state = crate::memory::limited_state(limit).map_err(to_error)?;
-        let mut without_join_filters = state.clone();
-        without_join_filters.config_mut().options_mut().optimizer.enable_join_dynamic_filter_pushdown = false;
-        Ok(Self {
-            context: state.task_ctx(),
-            state: Arc::new(state),
-            without_join_filters: Arc::new(without_join_filters),
-        })
+        Ok(Self { context: state.task_ctx(), state: Arc::new(state) })
     }
 
     pub async fn run(&self, plan: &QueryPlan) -> Result<Batches> {
@@ -63,16 +52,7 @@ impl Embedded {
     }
 
     async fn physical_plan(&self, plan: &QueryPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let stop_if_nulls_match = |node: &LogicalPlan| match node {
-            LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull || join.null_aware => {
-                Ok(TreeNodeRecursion::Stop)
-            }
-            _ => Ok(TreeNodeRecursion::Continue),
-        };
-        let matches_nulls =
-            plan.optimized.apply_with_subqueries(stop_if_nulls_match).map_err(to_error)? == TreeNodeRecursion::Stop;
-        let state = if matches_nulls { &self.without_join_filters } else { &self.state };
-        state.query_planner().create_physical_plan(&plan.optimized, state).await.map_err(to_error)
+        self.state.query_planner().create_physical_plan(&plan.optimized, &self.state).await.map_err(to_error)
     }
 
     fn execute(&self, physical: Arc<dyn ExecutionPlan>) -> Result<Batches> {

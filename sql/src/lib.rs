@@ -5,6 +5,7 @@ mod create_table;
 mod error;
 mod facts;
 mod functions;
+mod grammar;
 mod parse;
 mod plan;
 mod planner;

@@ -2,13 +2,13 @@
 
 use std::hash::Hasher;
 
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use tidegate_model::{Error, ErrorKind, Result};
 use twox_hash::XxHash3_64;
 
+use crate::grammar::Grammar;
 use crate::{Command, Statement};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -23,9 +23,10 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
     if sql.len() > MAX_BYTES {
         return Err(ErrorKind::TooLarge.error(format!("the statement is longer than the limit of {MAX_BYTES} bytes")));
     }
-    let tokens = Tokenizer::new(&PostgreSqlDialect {}, sql).tokenize_with_location();
+    let tokens = Tokenizer::new(&Grammar, sql).tokenize_with_location();
     let mut tokens = tokens.map_err(|error| syntax_error(error.into()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    drop_lone_from(&mut tokens);
     let mut cursor = Cursor { rest: sql, at: Location::new(1, 1) };
     let statements = tokens.split(|token| token.token == Token::SemiColon);
     let statements =
@@ -43,6 +44,21 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
             })
         })
         .collect()
+}
+
+/// The parser knows `TRIM(BOTH x)`, but not `TRIM(BOTH FROM x)` or `TRIM(FROM x)`.
+fn drop_lone_from(tokens: &mut Vec<TokenWithSpan>) {
+    let mut progress = 0;
+    tokens.retain(|token| {
+        let is = |word| is_word(Some(token), word);
+        let is_lone = progress >= 2 && is("from");
+        progress = match progress {
+            1 if token.token == Token::LParen => 2,
+            2 if is("both") || is("leading") || is("trailing") => 3,
+            _ => u8::from(is("trim")),
+        };
+        !is_lone
+    });
 }
 
 struct Cursor<'a> {
@@ -78,7 +94,7 @@ pub(crate) fn is_word(token: Option<&TokenWithSpan>, expected: &str) -> bool {
 fn command(tokens: &[TokenWithSpan]) -> Result<Command> {
     let explains_route = is_word(tokens.first(), "explain") && is_word(tokens.get(1), "route");
     let tokens = if explains_route { &tokens[2..] } else { tokens };
-    let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(MAX_NESTING);
+    let parser = Parser::new(&Grammar).with_recursion_limit(MAX_NESTING);
     let mut parser = parser
         .with_tokens_with_locations(crate::time_travel::encode(&crate::write::respell(tokens)).map_err(syntax_error)?);
     let mut statement = parser.parse_statement().map_err(syntax_error)?;

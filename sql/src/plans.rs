@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions::expr_fn::coalesce;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
@@ -33,6 +35,14 @@ pub(crate) fn balanced(mut terms: Vec<Expr>, operator: Operator) -> Expr {
     }
     let second_half = terms.split_off(terms.len() / 2);
     binary_expr(balanced(terms, operator), operator, balanced(second_half, operator))
+}
+
+/// `a IS NOT DISTINCT FROM b`, as two equalities that a hash join can use. DataFusion can join on that operator too, but
+/// forgets which joins did when it reorders them.
+pub(crate) fn same_or_both_null(a: Expr, b: Expr, data_type: &DataType) -> Result<Expr> {
+    let filler = lit(ScalarValue::new_default(data_type)?);
+    let same_nulls = a.clone().is_null().eq(b.clone().is_null());
+    Ok(same_nulls.and(coalesce(vec![a, filler.clone()]).eq(coalesce(vec![b, filler]))))
 }
 
 /// Rewrites each whole expression of one node. Its columns keep their names, by which the nodes above know them.

@@ -9,22 +9,28 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{ColumnarValue, Expr};
 use datafusion::optimizer::Optimizer;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use tidegate_lake::types::UTC;
 
-use crate::workarounds::KeepOrder;
+use crate::workarounds::{FilterFirst, KeepOrder};
 
 pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
     let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
     let options = config.options_mut();
     options.execution.time_zone = Some(UTC.into());
     options.sql_parser.parse_float_as_decimal = true;
+    // The check fails where only the logical plan knows that a value, such as `x IS TRUE`, is never NULL.
+    options.execution.skip_physical_aggregate_schema_check = true;
     // Queries rely on the order of a derived table, as they can in PostgreSQL.
     options.sql_parser.enable_subquery_sort_elimination = false;
     let (mut logical_rules, mut physical_rules) = (Optimizer::new().rules, PhysicalOptimizer::new().rules);
     // Without its keys, a GROUP BY over no rows would give one.
     logical_rules.retain(|rule| rule.name() != "eliminate_group_by_constant");
+    for rule in physical_rules.iter_mut().filter(|rule| rule.name() == FilterFirst.name()) {
+        *rule = Arc::new(FilterFirst);
+    }
     physical_rules.insert(1, Arc::new(KeepOrder));
     SessionStateBuilder::new()
         .with_config(config)

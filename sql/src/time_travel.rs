@@ -3,10 +3,10 @@
 //! Before parsing, `t FOR VERSION AS OF x` becomes `t(<marker>, x)`, and the binder takes the arguments off again.
 
 use datafusion::sql::sqlparser::ast::{self, FunctionArg, FunctionArgExpr};
-use datafusion::sql::sqlparser::dialect::PostgreSqlDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::grammar::Grammar;
 use crate::parse::is_word;
 
 const BY_TIME: &str = "\u{1}timestamp";
@@ -35,7 +35,7 @@ pub(crate) fn encode(mut tokens: &[TokenWithSpan]) -> Result<Vec<TokenWithSpan>,
             }
         };
         let rest = &tokens[4..];
-        let mut parser = Parser::new(&PostgreSqlDialect {})
+        let mut parser = Parser::new(&Grammar)
             .with_tokens_with_locations(rest.iter().take(MAX_EXPRESSION_TOKENS).cloned().collect());
         parser.parse_expr()?;
         let (expression, after) = rest.split_at(parser.index().min(rest.len()));

@@ -12,6 +12,15 @@ async fn what_is_unsupported_is_refused_by_name() {
         ("select * from t tablesample system (1)", "TABLESAMPLE"),
         ("select a into u from t", "SELECT INTO"),
         ("select generate_series(1, 3)", "generate_series"),
+        ("select a from t where a = (select max(t.a) from t u)", "outer columns"),
+        ("select (select 1 from t u full join t v on u.a = t.a) from t", "FULL JOIN"),
+        ("select * from t x left join t y on exists (select 1 from t where a = x.a + y.a)", "both sides"),
+        ("select lag(a, a) over () from t", "lag"),
+        ("select 'a' ~ 'a(?=b)'", "lookahead"),
+        ("select regexp_replace('ab', 'a|ab', '')", "alternative"),
+        ("select array_remove(array[1], 1)", "array_remove"),
+        ("select interval '1-2' year to month", "interval"),
+        ("select 'NaN'::float8::numeric", "NaN"),
         ("select to_char(now(), 'YYYY')", "to_char"),
         ("insert into t values (1) returning a", "RETURNING"),
         ("create table u (a int primary key)", "PRIMARY KEY"),
@@ -28,6 +37,18 @@ async fn what_is_unsupported_is_refused_by_name() {
 }
 
 #[tokio::test]
+async fn parameters_may_stand_where_a_constant_must() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    client.run("create table t as select 2 as a, 'Ab' as s, 1.255 as n, timestamp '2024-05-06 07:08' as at").await;
+    let sql = "select concat_ws(' ', date_trunc($1, at), at at time zone $2, round(n, $3), substr(s, $3), s ilike $4, \
+        lag(a, $3, $3) over (), a = any ($5), at + $3 * interval '1 day') from t";
+    let row = client.query_one(sql, &[&"month", &"Asia/Tokyo", &2i32, &"a%", &vec![1i32, 2]]).await.unwrap();
+    assert_eq!(row.get::<_, &str>(0), "2024-05-01 00:00:00 2024-05-05 22:08:00+00 1.26 b t 2 t 2024-05-08 07:08:00");
+}
+
+#[tokio::test]
 async fn long_chains_work_up_to_the_limit_and_are_refused_past_it() {
     let site = Site::new("");
     let server = site.serve().await;
@@ -38,9 +59,12 @@ async fn long_chains_work_up_to_the_limit_and_are_refused_past_it() {
     };
     assert_eq!(client.rows(&format!("select a from t where {}", chain("a = #", " or ", 300))).await, ["7"]);
     assert_eq!(client.rows(&format!("select a from t where a in ({})", chain("#", ", ", 5000))).await, ["7"]);
+    let nested = format!("select {}a::text{} from t", "replace(".repeat(40), ", '7', '8')".repeat(40));
+    assert_eq!(client.rows(&nested).await, ["8"]);
     for sql in [
         format!("select {}", chain("#", " + ", 100_000)),
         chain("select #, 1", " union ", 100_000),
+        format!("select {}a::float8{} from t", "nullif(".repeat(40), ", 1)".repeat(40)),
         format!("select {}1{}", "(".repeat(1000), ")".repeat(1000)),
     ] {
         assert_eq!(client.error(&sql).await.0, "54001");

@@ -15,7 +15,7 @@ mod output;
 mod parameters;
 mod relations;
 mod sources;
-mod syntax;
+pub(crate) mod syntax;
 pub(crate) mod types;
 mod unify;
 

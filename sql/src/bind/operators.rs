@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
+use datafusion::functions_nested::expr_fn::{array_compact, array_has_all, array_has_any};
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
@@ -26,6 +27,12 @@ impl Scope<'_> {
                 self.unify_operands(vec![&mut expr.left, &mut expr.right])?;
                 return Ok(PlannerResult::Original(expr));
             }
+            // An array holds no NULL that would equal another.
+            AtArrow | PGOverlap if matches!(self.type_of(&expr.left)?, DataType::List(_)) => {
+                let holds = if expr.op == AtArrow { array_has_all } else { array_has_any };
+                return Ok(PlannerResult::Planned(holds(array_compact(expr.left), expr.right)));
+            }
+            ArrowAt => return self.operator(RawBinaryExpr { op: AtArrow, left: expr.right, right: expr.left }),
             StringConcat => {
                 let types = [self.type_of(&expr.left)?, self.type_of(&expr.right)?];
                 if types.iter().any(is_text)

@@ -28,7 +28,7 @@ pub(crate) fn matches(text: Expr, pattern: Expr, ignore_case: bool) -> Expr {
 /// The first group of the first match, or all of that match if there are no groups.
 pub(crate) fn substring(text: Expr, pattern: Expr) -> Expr {
     call("pg_regex_substring", vec![text, pattern], DataType::Utf8, |batch| {
-        let (texts, patterns) = operands(batch, |pattern| translate_for_extent(pattern, false))?;
+        let (texts, patterns) = operands(batch, |pattern| translate_for_extent(pattern, false).map(with_one_group))?;
         let groups = match patterns.len() {
             1 => regexp::regexp_match(&texts, &Scalar::new(&patterns), None),
             _ => regexp::regexp_match(&texts, &patterns, None),
@@ -36,6 +36,19 @@ pub(crate) fn substring(text: Expr, pattern: Expr) -> Expr {
         let first = |groups: Option<ArrayRef>| Some(groups?.as_string::<i32>().iter().next()??.to_owned());
         Ok(Arc::new(groups.map_err(invalid)?.as_list::<i32>().iter().map(first).collect::<StringArray>()))
     })
+}
+
+/// Arrow leaves out a group that took no part in the match, and the next would pass for it.
+fn with_one_group(translated: String) -> String {
+    let (mut pieces, mut has_group) = (translated.split('('), false);
+    let mut out = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let captures = !piece.starts_with('?');
+        out += if captures && has_group { "(?:" } else { "(" };
+        out += piece;
+        has_group |= captures;
+    }
+    out
 }
 
 /// A text for each row, and a pattern for each row or one for all.
@@ -100,6 +113,7 @@ pub(crate) fn translate(pattern: &str, ignore_case: bool) -> Result<String> {
                 bracket = None;
             }
             ('[' | ']' | '&' | '~', Some(_)) => out.extend(['\\', c]),
+            ('(', Some(_)) => out += "\\x28",
             ('-', Some(_)) if rest.starts_with('-') || out.ends_with('-') => out += "\\x2D",
             ('{', None) if !rest.starts_with(|next: char| next.is_ascii_digit()) => out += "\\{",
             ('(', None)

@@ -49,7 +49,7 @@ impl Zone {
     }
 
     /// A time that came twice is the later one. A time that was skipped has the offset from before the gap.
-    fn offset_of(&self, local: NaiveDateTime) -> i32 {
+    pub fn offset_of(&self, local: NaiveDateTime) -> i32 {
         match self {
             Self::Region(_, region)
                 if let LocalResult::Single(offset) | LocalResult::Ambiguous(_, offset) =

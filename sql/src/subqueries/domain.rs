@@ -5,17 +5,14 @@ use std::sync::Arc;
 
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, NullEquality, Result, ScalarValue};
-use datafusion::functions::expr_fn::coalesce;
+use datafusion::common::{Column, NullEquality, Result};
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{
-    Distinct, Expr, ExprSchemable, Join, JoinConstraint, JoinType, LogicalPlan, Operator, lit,
-};
+use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, Join, JoinConstraint, JoinType, LogicalPlan, Operator};
 
 use super::references::{columns_read, free_references};
 use crate::bind::names::SEPARATOR;
 use crate::bind::{fail, unsupported};
-use crate::plans::{balanced, filter, project};
+use crate::plans::{balanced, filter, project, same_or_both_null};
 
 pub(super) struct Domain<'a> {
     /// Each combination of the outer columns' values, once. None for a subquery that refers to no outer column.
@@ -71,11 +68,8 @@ impl<'a> Domain<'a> {
         for (key, own) in keys.into_iter().zip(self.keys()) {
             let name = self.fresh();
             values.push(own.alias(&name.name));
-            // NULL must find NULL. DataFusion can join that way, but forgets which joins did when it reorders them.
-            let filler = lit(ScalarValue::new_default(&key.get_type(left.schema())?)?);
-            let [a, b] = [key, name.into()];
-            conditions.push(a.clone().is_null().eq(b.clone().is_null()));
-            conditions.push(coalesce(vec![a, filler.clone()]).eq(coalesce(vec![b, filler])));
+            let data_type = key.get_type(left.schema())?;
+            conditions.push(same_or_both_null(key, name.into(), &data_type)?);
         }
         Ok((project(answers, values)?, conditions))
     }

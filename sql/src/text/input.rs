@@ -9,6 +9,7 @@ use datafusion::common::ScalarValue;
 use tidegate_model::{Error, ErrorKind, Result};
 
 use crate::bind::types::{MAX_DIGITS, type_name};
+use crate::functions::zone::Zone;
 use crate::to_error;
 
 /// A decimal comes with the digits that the text has, whatever the precision and scale asked for.
@@ -144,7 +145,12 @@ fn instant(text: &str, use_offset: bool) -> Option<NaiveDateTime> {
         _ => chrono::NaiveTime::parse_from_str(clock, "%H:%M:%S%.f").ok()?,
     };
     let local = date.and_time(clock);
-    let in_utc = string_to_datetime(&Utc, &format!("{}{}", local.format("%Y-%m-%dT%H:%M:%S%.9f"), zone.trim())).ok()?;
+    let zone = zone.trim();
+    if zone.starts_with(char::is_alphabetic) {
+        let offset = chrono::TimeDelta::seconds(Zone::named(zone).ok()?.offset_of(local).into());
+        return if use_offset { local.checked_sub_signed(offset) } else { Some(local) };
+    }
+    let in_utc = string_to_datetime(&Utc, &format!("{}{}", local.format("%Y-%m-%dT%H:%M:%S%.9f"), zone)).ok()?;
     Some(if use_offset { in_utc.naive_utc() } else { local })
 }
 

@@ -4,7 +4,9 @@ pub(crate) mod input;
 mod nested;
 mod time;
 
+use std::fmt::{Display, LowerExp};
 use std::io::Write;
+use std::str::FromStr;
 
 use arrow::array::{Array, ArrowPrimitiveType, AsArray};
 use arrow::datatypes::*;
@@ -89,7 +91,23 @@ fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
 }
 
 /// The shortest digits that read back exactly, with an exponent outside 1e-4 to 10^`digits`.
-fn float(value: impl std::fmt::Display + std::fmt::LowerExp, wide: f64, digits: i32, out: &mut Vec<u8>) {
+fn float<T: Copy + PartialEq + Display + LowerExp + FromStr>(value: T, wide: f64, digits: i32, out: &mut Vec<u8>) {
+    let start = out.len();
+    shortest(value, wide, digits, out);
+    // Only a short binary fraction can lie halfway between two such numbers. Rust then rounds up, and PostgreSQL to even.
+    if wide.fract() != 0.0 && (wide * f64::from(1 << 25)).fract() == 0.0 {
+        let end = out[start..].iter().position(|byte| *byte == b'e').map_or(out.len(), |at| start + at);
+        let written = out[start..end].iter().skip_while(|byte| !matches!(byte, b'1'..=b'9'));
+        let rounded = format!("{value:.*e}", written.filter(|byte| byte.is_ascii_digit()).count().saturating_sub(1));
+        if rounded.parse().is_ok_and(|back: T| back == value)
+            && let Some(last) = rounded.bytes().take_while(|byte| *byte != b'e').last()
+        {
+            out[end - 1] = last;
+        }
+    }
+}
+
+fn shortest(value: impl Display + LowerExp, wide: f64, digits: i32, out: &mut Vec<u8>) {
     if wide.is_infinite() {
         return out.extend_from_slice(if wide > 0.0 { b"Infinity" } else { b"-Infinity" });
     }

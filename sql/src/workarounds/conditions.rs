@@ -12,7 +12,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 
 use crate::evaluate_constant;
 use crate::functions::opaque;
-use crate::plans::{balanced, columns, project, rewrite_roots};
+use crate::plans::{balanced, columns, project, rewrite_roots, same_or_both_null};
 use crate::subqueries::has_subquery;
 
 pub(super) fn protect(node: LogicalPlan) -> Result<LogicalPlan> {
@@ -30,6 +30,14 @@ fn protect_part(part: Expr, schema: &DFSchema, listed: &mut HashSet<Expr>) -> Re
     Ok(match part {
         Expr::InList(list) => in_list(list, listed),
         Expr::BinaryExpr(junction) if matches!(junction.op, Operator::And | Operator::Or) => guard_division(junction)?,
+        // The optimiser also makes this operator out of NOT and the other.
+        Expr::BinaryExpr(test)
+            if matches!(test.op, Operator::IsNotDistinctFrom | Operator::IsDistinctFrom) && may_join(&test) =>
+        {
+            let data_type = test.left.get_type(schema)?;
+            let same = same_or_both_null(*test.left, *test.right, &data_type)?;
+            if test.op == Operator::IsDistinctFrom { !same } else { same }
+        }
         // A boolean CASE without an operand becomes ANDs and ORs, which evaluate every branch.
         Expr::Case(mut own) if own.expr.is_none() && own.when_then_expr[0].1.get_type(schema)? == DataType::Boolean => {
             let can_fail =
@@ -46,6 +54,12 @@ fn protect_part(part: Expr, schema: &DFSchema, listed: &mut HashSet<Expr>) -> Re
         }
         other => other,
     })
+}
+
+fn may_join(test: &BinaryExpr) -> bool {
+    let (left, right) = (&test.left, &test.right);
+    let is_key = |side: &Expr| (side.any_column_refs() || side.contains_outer()) && !side.is_volatile();
+    is_key(left) && is_key(right)
 }
 
 /// Under the ANDs and ORs of a condition, only truth counts.

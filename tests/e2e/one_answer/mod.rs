@@ -7,4 +7,5 @@ mod postgresql;
 mod random;
 mod script;
 mod tpch;
+mod traps;
 mod verdicts;

@@ -3,12 +3,13 @@
 use arrow::array::Array;
 use arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue};
+use datafusion::functions_nested::string::array_to_string_udf;
 use datafusion::logical_expr::planner::{PlannerResult, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, GetFieldAccess, Operator, binary_expr, lit, when};
 
 use super::{constant_text, has_parameter, null};
 use crate::bind::names::SEPARATOR;
-use crate::bind::types::{MAX_DIGITS, client_type};
+use crate::bind::types::{MAX_DIGITS, client_type, is_text, type_name};
 use crate::bind::unify::{is_untyped, no_operator, result_type};
 use crate::bind::{Scope, unsupported};
 use crate::evaluate_constant;
@@ -46,6 +47,14 @@ impl Scope<'_> {
             ("array_length" | "array_upper", [list, dimension]) if is_flat => {
                 let length = self.call("nullif", &[array::cardinality(list.clone()), lit(0)])?;
                 when(self.integer(dimension)?.eq(lit(1)), length).end()?
+            }
+            ("array_to_string", [list, rest @ ..]) if is_flat && let DataType::List(element) = &types[0] => {
+                match element.data_type() {
+                    plain if is_text(plain) || plain.is_integer() => {
+                        array_to_string_udf().call([list].into_iter().chain(rest).cloned().collect())
+                    }
+                    other => return unsupported(format_args!("array_to_string of {}[]", type_name(other))),
+                }
             }
             ("any", [value, operator, list, is_all]) => {
                 self.quantified(value, &constant_text(operator, "an operator", "")?, list, *is_all == lit(true))?

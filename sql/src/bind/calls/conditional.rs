@@ -8,9 +8,12 @@ use datafusion::functions::core;
 use datafusion::logical_expr::expr::{InSubquery, SetComparison};
 use datafusion::logical_expr::{Expr, Operator, Subquery, lit, when};
 
-use super::null;
+use super::{check_size, null};
 use crate::bind::Scope;
 use crate::plans::{columns, project};
+
+/// DataFusion's time to type a CASE grows steeply with the CASEs in its conditions.
+const MAX_REPEATED_NODES: usize = 500;
 
 impl Scope<'_> {
     pub(super) fn comparison(self, mut expr: Expr) -> Result<Expr> {
@@ -83,6 +86,7 @@ impl Scope<'_> {
             own_type.is_floating() || own_type.is_temporal() || (own_type.is_integer() && common.is_integer());
         // As a comparison, so that the two zeros are equal, and a day and 24 hours.
         if common.is_floating() || matches!(common, DataType::Interval(_)) || (keeps_type && common != *own_type) {
+            check_size(value, MAX_REPEATED_NODES)?;
             let (result, result_type) = if keeps_type { (value, own_type) } else { (&left, &common) };
             return when(left.clone().eq(right), null(result_type)?).otherwise(result.clone());
         }

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
-use datafusion::functions::math::abs;
+use datafusion::functions::math::{abs, factorial, gcd, lcm};
 use datafusion::logical_expr::Operator::{Divide, Minus, Modulo, Multiply, Plus};
 use datafusion::logical_expr::{Expr, lit, when};
 use tidegate_model::ErrorKind;
@@ -28,6 +28,13 @@ impl Scope<'_> {
         Ok(Some(match (name, arguments) {
             ("abs", [number]) if types[0].is_numeric() => abs().call(vec![number.clone()]),
             ("mod", [a, b]) => self.arithmetic(a.clone(), Modulo, b.clone())?,
+            ("gcd" | "lcm", [_, _]) if types.iter().all(DataType::is_integer) => {
+                let result = if types.contains(&DataType::Int64) { DataType::Int64 } else { DataType::Int32 };
+                self.cast(if name == "gcd" { gcd() } else { lcm() }.call(arguments.to_vec()), &result)?
+            }
+            ("factorial", [count]) => {
+                self.decimal(&factorial().call(vec![self.cast(self.integer(count)?, &DataType::Int64)?]))?
+            }
             ("div", [a, b]) => {
                 let (a, b) = (self.decimal(a)?, self.decimal(b)?);
                 let multiple = self.arithmetic(a.clone(), Minus, self.arithmetic(a, Modulo, b.clone())?)?;

@@ -34,9 +34,10 @@ use crate::evaluate_constant;
 const MAX_NODES: usize = 200_000;
 
 /// PostgreSQL has these too, and DataFusion's give other results.
-const REFUSED: [&str; 8] = [
+const REFUSED: [&str; 9] = [
     "array_dims",
     "array_ndims",
+    "array_positions",
     "array_remove",
     "array_replace",
     "generate_series",
@@ -82,7 +83,8 @@ impl Scope<'_> {
     pub(super) fn resolve(self, expr: Expr) -> Result<Expr> {
         match expr.unalias() {
             Expr::ScalarFunction(ref call) if let Some(stand_in) = call.func.inner().downcast_ref::<StandIn>() => {
-                check_size(self.call_or(&stand_in.name, &call.args, stand_in.datafusion.as_deref())?)
+                let call = self.call_or(&stand_in.name, &call.args, stand_in.datafusion.as_deref())?;
+                check_size(&call, MAX_NODES).map(|()| call)
             }
             Expr::Negative(operand) => self.negative(*operand),
             call @ (Expr::AggregateFunction(_) | Expr::WindowFunction(_)) => self.aggregate(call),
@@ -162,13 +164,13 @@ impl Scope<'_> {
     }
 }
 
-fn check_size(expr: Expr) -> Result<Expr> {
+fn check_size(expr: &Expr, limit: usize) -> Result<()> {
     let mut nodes = 0;
     expr.apply(|_| {
         nodes += 1;
         Ok(TreeNodeRecursion::Continue)
     })?;
-    if nodes > MAX_NODES { fail(ErrorKind::TooComplex, "a function's arguments are too large") } else { Ok(expr) }
+    if nodes > limit { fail(ErrorKind::TooComplex, "a function's arguments are too large") } else { Ok(()) }
 }
 
 fn null(data_type: &DataType) -> Result<Expr> {

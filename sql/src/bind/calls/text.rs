@@ -2,9 +2,10 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
-use datafusion::functions::{crypto, string, unicode};
+use datafusion::functions::{crypto, encoding, string, unicode};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit, when};
 
+use super::constant_text;
 use crate::bind::Scope;
 use crate::bind::types::is_text;
 use crate::functions::{regex, text};
@@ -22,6 +23,15 @@ impl Scope<'_> {
             ("ascii", [_]) => string::ascii().call(texts()?),
             ("reverse", [_]) => unicode::reverse().call(texts()?),
             ("md5", [_]) if types[0] != DataType::Binary => crypto::md5().call(texts()?),
+            ("to_hex", [integer]) if types[0] == DataType::Int32 => {
+                string::to_hex().call(vec![self.cast(integer.clone(), &DataType::Int64)? & lit(i64::from(u32::MAX))])
+            }
+            // With padding, and in lines of 76.
+            ("encode", [bytes, format]) if constant_text(format, "an encoding", "")? == "base64" => {
+                let padded =
+                    encoding::encode().call(vec![self.cast(bytes.clone(), &DataType::Binary)?, lit("base64pad")]);
+                self.call("regexp_replace", &[padded, lit(".{76}"), lit("\\&\n"), lit("g")])?
+            }
             ("strpos", [_, _]) => unicode::strpos().call(texts()?),
             ("starts_with", [_, _]) => string::starts_with().call(texts()?),
             ("btrim", [_] | [_, _]) => string::btrim().call(texts()?),

@@ -1,7 +1,7 @@
 //! The pass over the syntax tree before planning. It spells special syntax in general forms, marks expressions for the
 //! hooks, collects the tables, and refuses what DataFusion would ignore or answer wrongly.
 
-pub(super) mod build;
+pub(crate) mod build;
 mod marks;
 mod queries;
 mod rows;

@@ -22,8 +22,12 @@ pub(super) fn spell(whole: &mut Expr) -> Result<()> {
             Expr::value(Value::Number(format!("-{digits}"), false))
         }
         Expr::UnaryOp { op: UnaryOperator::PGAbs, expr } => call("abs".into(), [take(expr)]),
-        Expr::Function(function) if name_parts(&function.name) == ["every"] => {
-            function.name = build::quoted("bool_and").into();
+        Expr::Function(function) => {
+            match name_parts(&function.name).join(".").as_str() {
+                "every" => function.name = build::quoted("bool_and").into(),
+                "variance" => function.name = build::quoted("var_samp").into(),
+                _ => {}
+            }
             return Ok(());
         }
         Expr::Interval(interval) => interval_cast(interval)?,
