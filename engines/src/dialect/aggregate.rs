@@ -20,10 +20,14 @@ pub(super) struct Call<'a> {
 impl Generator<'_> {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate) -> Result<Relation, Declined> {
         let (mut input, scope) = self.input(&aggregate.input)?;
-        let (references, mut values) = (self.outer_references, Vec::new());
+        let (references, mut values) = (self.outer_references(), Vec::new());
         for expression in &aggregate.aggr_expr {
             let Expr::AggregateFunction(function) = unaliased(expression) else { return inexpressible(expression) };
             let (name, parameters, result) = (function.func.name(), &function.params, scope.type_of(expression)?);
+            let name = if name == "first_value" && parameters.order_by.is_empty() { "any_value" } else { name };
+            if name.ends_with("_value") && name != "any_value" {
+                return inexpressible(format_args!("the aggregate {name}"));
+            }
             let (is_distinct, filter) = (parameters.distinct, parameters.filter.as_deref());
             // Without an order of its own, it takes that of a sorted subquery.
             let order = Some(self.order_by(&parameters.order_by, &scope)?).filter(|own| !own.is_empty());
@@ -36,7 +40,7 @@ impl Generator<'_> {
             keys => self.group(keys, values, &input, &scope)?,
         };
         // SQL would give such an aggregate to the outer query.
-        if self.outer_references > references {
+        if self.outer_references() > references {
             return inexpressible("an aggregate of an outer query's column");
         }
         Ok(grouped)
@@ -50,7 +54,10 @@ impl Generator<'_> {
         scope: &Scope,
     ) -> Result<Relation, Declined> {
         let mut selection = Selection::default();
-        for key in keys {
+        // The node has a column for each distinct key.
+        let keys: Vec<_> =
+            keys.iter().enumerate().filter(|(at, key)| !keys[..*at].contains(key)).map(|key| key.1).collect();
+        for key in &keys {
             let key = self.group_key(key, scope)?;
             // A bare number would be taken for a position again.
             let key = if key.constant.is_some() { self.typed(&key, &key.data_type)? } else { key.sql };
@@ -81,7 +88,9 @@ impl Generator<'_> {
         if let (Some(filter), Some(value)) = (&filter, arguments.first_mut()) {
             *value = Operand::computed(format!("(CASE WHEN {filter} THEN {value} END)"), value.data_type.clone());
         }
-        let name = if call.is_distinct { format!("{}_distinct", call.name) } else { call.name.to_owned() };
+        let minds_repeats = !matches!(call.name, "min" | "max" | "bool_and" | "bool_or");
+        let name =
+            if call.is_distinct && minds_repeats { format!("{}_distinct", call.name) } else { call.name.to_owned() };
         let name = if over.is_empty() { name } else { self.window_variant(name, &arguments, &call.result) };
         let mut rank = "0".to_owned();
         if !order.is_empty()
@@ -103,8 +112,10 @@ impl Generator<'_> {
     }
 
     pub(super) fn order_by(&mut self, keys: &[SortExpr], scope: &Scope) -> Sql {
-        let keys = keys.iter().map(|key| Ok(format!("{} {}", self.sort_key(&key.expr, scope)?, direction(key))));
-        let keys = list(keys.collect::<Result<Vec<_>, Declined>>()?);
-        Ok(if keys.is_empty() { keys } else { format!(" ORDER BY {keys}") })
+        let mut items = Vec::new();
+        for key in keys {
+            items.extend(self.sort_key(&key.expr, scope)?.iter().map(|value| format!("{value} {}", direction(key))));
+        }
+        Ok(if items.is_empty() { String::new() } else { format!(" ORDER BY {}", list(items)) })
     }
 }

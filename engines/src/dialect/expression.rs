@@ -92,12 +92,16 @@ impl Generator<'_> {
         self.cast(expression, &DataType::Boolean, COERCE, scope)
     }
 
-    pub(super) fn sort_key(&mut self, expression: &Expr, scope: &Scope) -> Sql {
+    /// Values that order the rows as the expression does, when all are sorted in its direction.
+    pub(super) fn sort_key(&mut self, expression: &Expr, scope: &Scope) -> Result<Vec<String>, Declined> {
         match self.operand(expression, scope)? {
             key if key.data_type.is_nested() => inexpressible("sorting by a nested value"),
             // A bare number would be taken for a position.
-            key if key.constant.is_some() => self.typed(&key, &key.data_type),
-            key => Ok(key.sql),
+            key if key.constant.is_some() => Ok(vec![self.typed(&key, &key.data_type)?]),
+            key if key.data_type.is_floating() && !self.dialect.abilities().ordered_nan => {
+                Ok(vec![self.dialect.fill("@isnan($1)", &[&key.sql])?, key.sql])
+            }
+            key => Ok(vec![key.sql]),
         }
     }
 
@@ -141,9 +145,10 @@ impl Generator<'_> {
             }
             Expr::Column(column) => scope.name(column),
             Expr::OuterReferenceColumn(_, column) => {
-                self.outer_references += 1;
-                let owner = self.outer.iter().rfind(|scope| scope.matches(column).next().is_some());
-                owner.unwrap_or(&Scope::default()).name(column)
+                let owner = self.outer.iter_mut().rfind(|(scope, _)| scope.matches(column).next().is_some());
+                let Some((scope, references)) = owner else { return inexpressible("LATERAL") };
+                *references += 1;
+                scope.name(column)
             }
             Expr::Not(value) => Ok(not(true, self.boolean(value, scope)?)),
             Expr::Negative(value) => self.call("pg_negate", &[value], result, scope),

@@ -10,7 +10,7 @@ use crate::Declined;
 
 impl Generator<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Result<Relation, Declined> {
-        let references = self.outer_references;
+        let references = self.outer_references();
         let (left, left_scope) = self.input(&join.left)?;
         let (right, right_scope) = self.input(&join.right)?;
         let equals = match join.null_equality {
@@ -26,7 +26,7 @@ impl Generator<'_> {
             conditions.push(self.boolean(filter, &left_scope.beside(right_scope))?);
         }
         let condition = conditions.join(" AND ");
-        let is_correlated = self.outer_references > references;
+        let is_correlated = self.outer_references() > references;
         if join.join_type != JoinType::Inner && (is_correlated || join.filter.iter().any(has_subquery)) {
             return inexpressible("an outer join that is correlated, or has a subquery in its condition");
         }

@@ -148,8 +148,7 @@ pub(crate) fn generate(work: &Work, dialect: &dyn Dialect) -> Result<Generated, 
         Work::Write(write) => write.plan(),
         Work::Native(_) => return Err(Declined("does not take SQL in another engine's dialect".into())),
     };
-    let mut generator =
-        Generator { plan, dialect, names: 0, outer: Vec::new(), outer_references: 0, reads: Vec::new() };
+    let mut generator = Generator { plan, dialect, names: 0, outer: Vec::new(), reads: Vec::new() };
     let sql = if let Work::Write(write) = work { generator.write(write) } else { generator.query() }?;
     let is_pinned = generator.reads.iter().all(|read| read.files.tasks.is_empty() || read.pinned_snapshot().is_some());
     Ok(Generated { sql, reads: generator.reads, is_pinned, schema: Arc::clone(&plan.schema) })
@@ -159,16 +158,22 @@ struct Generator<'a> {
     plan: &'a QueryPlan,
     dialect: &'a dyn Dialect,
     names: usize,
-    /// The queries around the subquery that is being written, outermost first.
-    outer: Vec<Scope>,
-    /// Grows with each correlated column, so that comparing it tells whether a part of the plan has any.
-    outer_references: usize,
+    /// The queries around the subquery that is being written, outermost first, each with a count of references to it.
+    outer: Vec<(Scope, usize)>,
     reads: Vec<TableRead>,
 }
 
 impl Generator<'_> {
     fn query(&mut self) -> Sql {
-        let relation = self.relation(&self.plan.analyzed)?;
+        let relation = match self.relation(&self.plan.analyzed) {
+            // Engines plan their own subqueries better, so these become joins only if they must.
+            Err(declined) => {
+                let joined = tidegate_sql::without_subqueries(self.plan.analyzed.clone()).map_err(|_| declined)?;
+                self.reads.clear();
+                self.relation(&joined)
+            }
+            as_written => as_written,
+        }?;
         let columns = relation.all_columns()?;
         if columns.is_empty() {
             return inexpressible("a result without columns");

@@ -9,7 +9,8 @@ use super::{Dialect, Sql};
 
 const MARK: &str = "tidegate:";
 
-const ERRORS: [(&str, ErrorKind, &str); 11] = [
+const ERRORS: [(&str, ErrorKind, &str); 12] = [
+    ("rows", ErrorKind::Cardinality, "more than one row returned by a subquery used as an expression"),
     ("zero", ErrorKind::DivisionByZero, "division by zero"),
     ("range", ErrorKind::OutOfRange, "value out of range"),
     ("overflow", ErrorKind::OutOfRange, "value out of range: overflow"),

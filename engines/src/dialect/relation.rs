@@ -162,12 +162,14 @@ impl Generator<'_> {
         keys: &[SortExpr],
         scope: &Scope,
     ) -> Result<Vec<SortKey>, Declined> {
-        let select = |key: &SortExpr| {
-            let value = self.sort_key(&key.expr, scope)?;
-            let column = if scope.has(&value) { value } else { self.select_extra(selection, &value) };
-            Ok(SortKey { column, direction: direction(key) })
-        };
-        keys.iter().map(select).collect()
+        let mut order = Vec::new();
+        for key in keys {
+            for value in self.sort_key(&key.expr, scope)? {
+                let column = if scope.has(&value) { value } else { self.select_extra(selection, &value) };
+                order.push(SortKey { column, direction: direction(key) });
+            }
+        }
+        Ok(order)
     }
 
     fn limit(&mut self, limit: &Limit) -> Result<Relation, Declined> {

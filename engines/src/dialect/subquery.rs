@@ -10,6 +10,11 @@ use super::{Generator, Operand, Sql, inexpressible};
 use crate::Declined;
 
 impl Generator<'_> {
+    /// Grows with each use of an outer query's column, so that comparing it tells whether a part of the plan has any.
+    pub(super) fn outer_references(&self) -> usize {
+        self.outer.iter().map(|(_, references)| references).sum()
+    }
+
     /// For a place where NULL counts as false.
     pub(super) fn condition(&mut self, predicate: &Expr, scope: &Scope) -> Sql {
         let part = |part| match unaliased(part) {
@@ -48,7 +53,7 @@ impl Generator<'_> {
     }
 
     fn subquery(&mut self, subquery: &Subquery, scope: &Scope) -> Result<Relation, Declined> {
-        self.outer.push(scope.clone());
+        self.outer.push((scope.clone(), 0));
         let relation = self.relation(&subquery.subquery);
         self.outer.pop();
         relation

@@ -20,7 +20,7 @@ const ANY_ORDER: &str = " ORDER BY CAST(1 AS BIGINT)";
 impl Generator<'_> {
     pub(super) fn window(&mut self, window: &Window) -> Result<Relation, Declined> {
         let (mut input, scope) = self.input(&window.input)?;
-        let (input_is_sorted, references) = (!std::mem::take(&mut input.order).is_empty(), self.outer_references);
+        let (input_is_sorted, references) = (!std::mem::take(&mut input.order).is_empty(), self.outer_references());
         let mut selection = Selection::of(&input);
         for expression in &window.window_expr {
             let Expr::WindowFunction(call) = unaliased(expression) else { return inexpressible(expression) };
@@ -30,7 +30,7 @@ impl Generator<'_> {
             let value = self.window_call(call, scope.type_of(expression)?, &scope, &mut input)?;
             self.select(&mut selection, Ok(value));
         }
-        if self.outer_references > references {
+        if self.outer_references() > references {
             return inexpressible("a window over an outer query's column");
         }
         Ok(self.derive(selection, &input.from))

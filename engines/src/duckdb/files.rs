@@ -57,8 +57,23 @@ fn unreadable(error: Error) -> Declined {
     Declined(format!("cannot read {}", error.message))
 }
 
+fn only_child(node: &Type) -> Option<&Type> {
+    if let Type::GroupType { fields, .. } = node
+        && let [child] = &fields[..]
+    {
+        Some(child)
+    } else {
+        None
+    }
+}
+
 /// The column's own Parquet type, or one that Iceberg promotes to it.
 fn reads_alike(node: &Type, column: &NestedField) -> bool {
+    if let iceberg::spec::Type::List(list) = &*column.field_type {
+        let element = only_child(node).and_then(only_child);
+        return node.get_basic_info().converted_type() == ConvertedType::LIST
+            && element.is_some_and(|element| reads_alike(element, &list.element_field));
+    }
     let (Type::PrimitiveType { basic_info, physical_type, scale, precision, .. }, Some(expected)) =
         (node, column.field_type.as_primitive_type())
     else {

@@ -1,4 +1,4 @@
-//! A bounded set of DuckDB processes, kept warm between queries.
+//! DuckDB's processes, kept warm between queries. The router's admission bounds how many run.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use tidegate_model::{ByteSize, Error, ErrorKind, Result};
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
+use tidegate_model::{ByteSize, Error, Result};
+use tokio::time::Instant;
 
 use super::errors;
 use super::process::Process;
@@ -16,16 +15,13 @@ use crate::Batches;
 
 /// How long a failure to start is believed, so that a missing library costs queries nothing.
 const FAILURE_MEMORY: Duration = Duration::from_secs(10);
-/// An open cursor holds its process, so a client could otherwise wait for itself for ever.
-const QUEUE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_IDLE: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Pool {
     libraries: Vec<PathBuf>,
     /// For each process.
     memory_limit: Option<ByteSize>,
-    size: usize,
-    turns: Arc<Semaphore>,
     idle: Mutex<Vec<Process>>,
     last_start: Mutex<Option<Start>>,
     /// Lets one caller find out for all.
@@ -40,12 +36,9 @@ enum Start {
 
 impl Pool {
     pub fn new(libraries: Vec<PathBuf>, memory_limit: Option<ByteSize>) -> Self {
-        let size = std::thread::available_parallelism().map_or(1, usize::from).clamp(4, 16);
         Self {
             libraries,
             memory_limit,
-            size,
-            turns: Arc::new(Semaphore::new(size)),
             idle: Mutex::default(),
             last_start: Mutex::default(),
             probing: tokio::sync::Mutex::default(),
@@ -66,13 +59,10 @@ impl Pool {
 
     /// The stream owns the process until the result ends, so dropping it earlier kills the process.
     pub async fn run(self: Arc<Self>, sql: &str) -> Result<Batches> {
-        let Ok(Ok(turn)) = timeout(QUEUE_TIMEOUT, self.turns.clone().acquire_owned()).await else {
-            return Err(ErrorKind::NoEngine.error(format!("all {} DuckDB processes are busy", self.size)));
-        };
         let process = self.submit(sql).await?;
-        let batches = futures::stream::try_unfold((self, process, turn), |(pool, mut process, turn)| async move {
+        let batches = futures::stream::try_unfold((self, process), |(pool, mut process)| async move {
             match process.next_batch().await {
-                Ok(Some(batch)) => Ok(Some((batch, (pool, process, turn)))),
+                Ok(Some(batch)) => Ok(Some((batch, (pool, process)))),
                 Err(error) if !errors::leaves_process_sound(&error) => Err(error),
                 ended => {
                     pool.keep(process);
@@ -106,7 +96,7 @@ impl Pool {
 
     fn keep(&self, process: Process) {
         let mut idle = self.idle.lock();
-        if idle.len() < self.size {
+        if idle.len() < MAX_IDLE {
             idle.push(process);
         }
     }

@@ -54,8 +54,9 @@ impl Dialect for DuckDbDialect {
     fn table(&self, read: &TableRead, names: &[String]) -> Sql {
         let table = &read.version.table;
         let decline = |what| Err(Declined(format!("cannot read {}: {what}", table.name)));
-        if read.types.iter().any(DataType::is_nested) {
-            return decline("the query needs a nested column");
+        let is_plain_list = |own: &DataType| matches!(own, DataType::List(element) if !element.data_type().is_nested());
+        if read.types.iter().any(|own| own.is_nested() && !is_plain_list(own)) {
+            return decline("the query needs a struct, a map or a list of lists");
         }
         let types = read.types.iter().map(|data_type| <dyn Dialect>::type_name(self, data_type));
         let columns = read.columns.iter().map(|column| column.id).zip(types.collect::<Result<Vec<_>, _>>()?);

@@ -40,8 +40,8 @@ fn quotient(left: Digits, right: Digits, scale: i32) -> Sql {
     }
     // Rounding twice would take a remainder just under a half upwards, so such a quotient is first moved towards zero.
     let unit = |scale: i32| format!("CAST('1e-{scale}' AS DECIMAL({scale}, {scale}))");
-    let step = format!("abs($2 * {})", unit(scale));
-    let (rest, nudge) = (format!("abs($1 % {step})"), unit(scale + surplus));
+    let step = format!("(@magnitude($2) * {})", unit(scale));
+    let (rest, nudge) = (format!("(@magnitude($1) % {step})"), unit(scale + surplus));
     Ok(format!(
         "{quotient} - CASE WHEN {rest} >= {step} - {rest} THEN 0Y WHEN ($1 < 0) = ($2 < 0) THEN {nudge} ELSE -{nudge} END"
     ))

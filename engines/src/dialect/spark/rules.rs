@@ -35,6 +35,10 @@ pub(super) const RULES: &[Rule] = &[
     ("@add_months", "(#1 + make_ym_interval(0, CAST(#2 AS INTEGER)))"),
     ("@add_days", "@add_micros(#1, #2 * @day)"),
 
+    // Its own round a decimal to 34 digits.
+    ("@magnitude", "(CASE WHEN #1 < 0 THEN 0BD - #1 ELSE #1 END)"),
+    ("pg_negate(decimal)", "0BD - $1"),
+    ("abs(decimal)", "@magnitude($1)"),
     (">>(int, count)", "shiftright($1, CAST($2 AS INTEGER))"),
     ("<<(int, count)", "shiftleft($1, CAST($2 AS INTEGER))"),
     ("trunc(decimal, digits)", "CASE WHEN $1 < 0 THEN ceil($1, CAST($2 AS INTEGER)) ELSE floor($1, CAST($2 AS INTEGER)) END"),

@@ -12,6 +12,8 @@ pub(super) const RULES: &[Rule] = &[
     ("min|max(interval)", ""),
     ("min|max(scalar)", "$NAME($1)$OVER"),
     ("bool_and|bool_or(bool)", "$NAME($1)$OVER"),
+    ("any_value(any)", "any_value($1)$OVER"),
+    ("bit_and|bit_or(int)", "$NAME($1)$OVER"),
     ("sum(int|decimal|double)", "sum($1)$OVER"),
     ("sum_distinct(int|decimal|double)", "sum(DISTINCT $1)$OVER"),
     ("avg(double)", "avg($1)$OVER"),

@@ -6,12 +6,12 @@ use crate::dialect::Rule;
 pub(super) const RULES: &[Rule] = &[
     ("@text", "VARCHAR"),
     ("@uuid", "UUID"),
-    ("@digits", "lpad(CAST(#1 AS @text), #2, '0')"),
+    ("@digits", "lpad(CAST(#1 AS @text), CAST(#2 AS INTEGER), '0')"),
     ("@year_text", "@digits(#1, CASE WHEN #1 > 9999 THEN length(CAST(#1 AS @text)) ELSE 4 END)"),
     ("@date_text", "@year_text((CASE WHEN extract(YEAR FROM #1) < 1 THEN 1 - extract(YEAR FROM #1) \
         ELSE extract(YEAR FROM #1) END)) || '-' || @digits(extract(MONTH FROM #1), 2) || '-' || @digits(extract(DAY FROM #1), 2)"),
     ("@time_text", "@digits(extract(HOUR FROM #1), 2) || ':' || @digits(extract(MINUTE FROM #1), 2) || ':' \
-        || @digits(floor(extract(SECOND FROM #1)), 2) || @rtrim(@rtrim('.' || @digits(@floor_mod(@micros(#1), 1000000), 6), '0'), '.')"),
+        || @digits(@long(floor(extract(SECOND FROM #1))), 2) || @rtrim(@rtrim('.' || @digits(@floor_mod(@micros(#1), 1000000), 6), '0'), '.')"),
     ("@era", "CASE WHEN extract(YEAR FROM #1) < 1 THEN ' BC' ELSE '' END"),
     ("@spaces", "' \t\n\r\x0b\x0c'"),
 

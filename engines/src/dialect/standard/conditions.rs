@@ -16,6 +16,7 @@ pub(super) const RULES: &[Rule] = &[
     // Turns -0 into 0. It also keeps a filter from Iceberg's bounds, which leave out NaN.
     ("pg_float_key(float)", "$1 + CAST(0 AS $T)"),
 
+    ("pg_single(any, int)", "CASE WHEN $2 > 1 THEN @fail(rows) ELSE $1 END"),
     ("coalesce(T)", "$1"),
     ("coalesce(T...)", "coalesce($*)"),
     ("nullif|greatest|least(interval|list, any...)", ""),

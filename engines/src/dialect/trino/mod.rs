@@ -66,6 +66,12 @@ impl Dialect for TrinoDialect<'_> {
     }
 
     fn special_rule(&self, name: &str, arguments: &[Operand], result: &DataType) -> Option<Sql> {
+        // Its `round` keeps the scale, and so has no room to round 38 digits up. A cast has.
+        if let ("round", [_, digits], DataType::Decimal128(_, scale)) = (name, arguments, result)
+            && digits.integer() == Some((*scale).into())
+        {
+            return Some(Ok("$1".into()));
+        }
         Some(self.decimal_rule(DecimalOperation::of(name, arguments, result)?))
     }
 
@@ -90,9 +96,9 @@ impl Dialect for TrinoDialect<'_> {
     fn target(&self, version: &TableVersion) -> Sql {
         let name = &version.table.name;
         let (catalog, schema) = (self.catalogs.get(&name.catalog).unwrap_or(&name.catalog), name.namespace.to_string());
-        // It would find another table, or one of the metadata tables.
-        if name.table.contains('$') || [&schema, &name.table].iter().any(|part| part.to_lowercase() != **part) {
-            return unreadable(version, "Trino has no names with capitals or a dollar sign");
+        // It could find another table: it lowers capitals, sends a space as `+`, and takes `$` for a metadata table.
+        if [&schema, &name.table].iter().any(|part| part.to_lowercase() != **part || part.contains([' ', '$'])) {
+            return unreadable(version, "Trino has no names with capitals, spaces or dollar signs");
         }
         let mut columns = HashSet::new();
         if !version.schema.field_id_to_name_map().values().all(|column| columns.insert(column.to_lowercase())) {

@@ -57,8 +57,8 @@ pub(super) const RULES: &[Rule] = &[
     ("&(int, int)", "bitwise_and($1, $2)"),
     ("bit_or(int, int)", "bitwise_or($1, $2)"),
     ("BIT_XOR(int, int)", "bitwise_xor($1, $2)"),
-    (">>(int, count)", "bitwise_right_shift_arithmetic($1, $2)"),
-    ("<<(int, count)", "bitwise_left_shift($1, $2)"),
+    (">>(int, count)", "bitwise_right_shift_arithmetic($1, CAST($2 AS INTEGER))"),
+    ("<<(int, count)", "bitwise_left_shift($1, CAST($2 AS INTEGER))"),
     ("trunc(decimal, digits)", "truncate($1, CAST($2 AS INTEGER))"),
     ("pg_byte_length(bytes)", "length($1)"),
     ("md5(text)", "lower(to_hex(md5(to_utf8($1))))"),
@@ -68,5 +68,8 @@ pub(super) const RULES: &[Rule] = &[
 
     ("string_agg(text, constant)", "array_join(array_agg($1$ORDER) FILTER (WHERE $1 IS NOT NULL)$OVER, $2)"),
     ("string_agg_over(text, constant)", "CASE WHEN count($1)$OVER > 0 THEN array_join(array_agg($1)$OVER, $2) END"),
+    ("string_agg_distinct(text, constant)", "array_join(array_agg(DISTINCT $1$ORDER) FILTER (WHERE $1 IS NOT NULL)$OVER, $2)"),
+    ("bit_and(int)", "bitwise_and_agg($1)$OVER"),
+    ("bit_or(int)", "bitwise_or_agg($1)$OVER"),
     ("array_agg_over(any)", ""),
 ];
