@@ -88,7 +88,7 @@ fn ln(x: Decimal) -> Result<i256> {
     let z = (m - ONE) * ONE / (m + ONE);
     let (z_squared, mut term, mut divisor, mut sum) = (z * z / ONE, z, 1, i256::ZERO);
     while term > i256::ZERO {
-        sum = sum + term / i256::from(divisor);
+        sum += term / i256::from(divisor);
         (term, divisor) = (term * z_squared / ONE, divisor + 2);
     }
     Ok((sum << 1) + LN_2 * i256::from(k as i32) - LN_10 * i256::from(x.scale))
@@ -102,7 +102,7 @@ fn exp(x: i256, scale: i32) -> Option<i128> {
     }
     let (r, mut term, mut divisor, mut sum) = (x - LN_10 * i256::from(k), ONE, 1, i256::ZERO);
     while term > i256::ZERO {
-        sum = sum + term;
+        sum += term;
         (term, divisor) = (term * r / ONE / i256::from(divisor), divisor + 1);
     }
     let digits = i256::from_i128(rounded_quotient(sum, power_of_ten(PLACES - SIGNIFICANT))?);
