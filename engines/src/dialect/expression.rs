@@ -7,6 +7,7 @@ use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::utils::split_binary_owned;
 use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
 
+use super::raise::may_raise;
 use super::relation::Relation;
 use super::{Generator, Operand, Sql, inexpressible, list};
 use crate::Declined;
@@ -200,6 +201,9 @@ impl Generator<'_> {
                 // A long chain stays flat, as engines limit how deep brackets go.
                 let parts = split_binary_owned(Expr::BinaryExpr(binary.clone()), binary.op);
                 let parts = parts.iter().map(|part| self.boolean(part, scope)).collect::<Result<Vec<_>, _>>()?;
+                if !self.dialect.abilities().short_circuits && parts.iter().skip(1).any(|part| may_raise(part)) {
+                    return Ok(in_order(&parts, binary.op == Operator::Or));
+                }
                 return Ok(format!("({})", parts.join(&format!(" {} ", binary.op))));
             }
             Operator::StringConcat => "join".to_owned(),
@@ -253,4 +257,11 @@ impl Generator<'_> {
         let otherwise = self.cast(case.else_expr.as_deref().unwrap_or(&null), result, COERCE, scope)?;
         Ok(format!("{sql} ELSE {otherwise} END)"))
     }
+}
+
+/// OR, which `true` decides, or AND, which `false` does. No part after the deciding one is evaluated.
+fn in_order(parts: &[String], decides: bool) -> String {
+    let decided: String = parts.iter().map(|part| format!("WHEN {part} = {decides} THEN {decides} ")).collect();
+    let unknown: String = parts.iter().map(|part| format!("WHEN {part} IS NULL THEN NULL ")).collect();
+    format!("(CASE {decided}{unknown}ELSE {} END)", !decides)
 }

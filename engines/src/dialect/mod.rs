@@ -93,6 +93,8 @@ pub(crate) struct Abilities {
     ordered_nan: bool,
     /// The empty grouping set gives its row even without input.
     empty_grouping_set: bool,
+    /// AND and OR stop at the first operand that decides them, as in `n = 0 OR total / n > 1`.
+    short_circuits: bool,
     groups_frames: bool,
     offset_before_limit: bool,
 }

@@ -36,6 +36,10 @@ impl dyn Dialect + '_ {
     }
 }
 
+pub(super) fn may_raise(sql: &str) -> bool {
+    sql.contains("'tidegate' || ") || sql.contains("rounded_quotient(")
+}
+
 /// The error that an engine's message reports, if generated SQL raised it.
 pub(crate) fn raised(message: &str) -> Option<Error> {
     let (_, rest) = message.split_once(MARK)?;

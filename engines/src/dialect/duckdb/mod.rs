@@ -30,6 +30,7 @@ impl Dialect for DuckDbDialect {
             null_aware_in: true,
             ordered_nan: true,
             empty_grouping_set: true,
+            short_circuits: false,
             groups_frames: true,
             offset_before_limit: false,
         }

@@ -45,6 +45,7 @@ impl Dialect for SparkDialect<'_> {
             null_aware_in: false,
             ordered_nan: true,
             empty_grouping_set: false,
+            short_circuits: true,
             groups_frames: false,
             offset_before_limit: false,
         }

@@ -56,6 +56,7 @@ impl Dialect for TrinoDialect<'_> {
             null_aware_in: true,
             ordered_nan: false,
             empty_grouping_set: true,
+            short_circuits: true,
             groups_frames: true,
             offset_before_limit: true,
         }
