@@ -73,7 +73,9 @@ def birth(pid: int) -> str | None:
     except OSError:
         return None
     boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return None if state == "Z" else f"{boot} {fields[18]}"
+    # It shows as a zombie once its first thread ends, but holds its ports until the last one does.
+    has_ended = state == "Z" and int(fields[16]) <= 1
+    return None if has_ended else f"{boot} {fields[18]}"
 
 
 def record_path(name: str) -> Path:
