@@ -63,7 +63,10 @@ impl Survey {
     fn regression(&self) -> Option<Finding> {
         let (cycle, how) = self.notes.lessons.regression(self.now).filter(|_| !self.notes.is_undone)?;
         let fix = match cycle.operation {
-            Operation::Compact => format!("pin a layout in the policy, or run: tidegate undo {}", cycle.event),
+            Operation::Compact => {
+                let undoing = [&cycle.event].into_iter().chain(&cycle.earlier_events).map(|id| format!("tidegate undo {id}"));
+                format!("pin a layout in the policy, or run: {}", undoing.collect::<Vec<_>>().join(" && "))
+            }
             _ => "raise the policy's max_manifests".into(),
         };
         finding(FindingKind::Regression, Severity::Medium, format!("since event {}, {how}", cycle.event), fix)

@@ -48,6 +48,11 @@ pub(crate) fn cancelled() -> Error {
     ErrorKind::Cancelled.error("the maintenance was cancelled")
 }
 
+/// For work that leaves nothing behind if it is dropped.
+pub(crate) async fn unless_cancelled<T>(cancel: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+    cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(cancelled()))
+}
+
 impl Crew {
     pub fn of(&self, threads: usize) -> Self {
         Self { threads: threads.max(1), ..self.clone() }
@@ -59,7 +64,7 @@ impl Crew {
 
     /// For a long wait that leaves nothing behind if it is dropped.
     pub fn wait_unless_cancelled<T>(&self, future: impl Future<Output = Result<T>>) -> Result<T> {
-        self.wait(self.cancel.run_until_cancelled(future)).unwrap_or_else(|| Err(cancelled()))
+        self.wait(unless_cancelled(&self.cancel, future))
     }
 
     /// Fails once the work is cancelled or has failed elsewhere.

@@ -50,6 +50,9 @@ pub(crate) struct Lessons {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Cycle {
     pub event: String,
+    /// Those of its other parts, the latest first.
+    #[serde(default)]
+    pub earlier_events: Vec<String>,
     pub operation: Operation,
     pub layout: String,
     pub is_new_layout: bool,
@@ -250,7 +253,12 @@ impl Maintainer {
             return Ok(false);
         }
         cycle.actual = Some(measure(&after.iter().collect::<Vec<_>>()));
-        cycle.ratios = Some(ratios(&self.measured_before(survey, cycle.started).await?, &after));
+        // A layout that was made for imported queries may well cost the few that are measured.
+        let is_unfair = cycle.is_new_layout && Mix::of(&after).distance(&survey.workload.mixes()[0]) >= OTHER_WORKLOAD;
+        cycle.ratios = Some(match is_unfair {
+            true => Measures::default(),
+            false => ratios(&self.measured_before(survey, cycle.started).await?, &after),
+        });
         lessons.absorb(&cycle, survey);
         let entry =
             self.entry("learn", "worker", "worker", &format!("{} queries after event {}", after.len(), cycle.event));
@@ -265,12 +273,16 @@ impl Visit {
     /// For an operation that began on the table as `earlier` has it. A cycle that is still waiting takes it in, unless the
     /// layout is new.
     pub async fn begin_cycle(&mut self, operation: Operation, earlier: &Survey, started: DateTime<Utc>) -> Result<()> {
-        let (mut lessons, is_new_layout) =
-            (self.survey.notes.lessons.clone(), earlier.choice.is_new && operation == Operation::Compact);
+        // The forecast is for the whole table, and says nothing of a layout that only some files have.
+        let is_laid_out = operation == Operation::Compact
+            && self.survey.partitions.iter().all(|files| files.fit.for_person.is_empty());
+        let (mut lessons, is_new_layout) = (self.survey.notes.lessons.clone(), earlier.choice.is_new && is_laid_out);
         let is_own = |event: &&tidegate_state::Event| {
             event.operation == operation.name() && event.at >= started && matches!(event.outcome, Outcome::Committed(_))
         };
-        let Some(event) = self.report.events.iter().rfind(is_own) else { return Ok(()) };
+        let mut events = self.report.events.iter().filter(is_own).rev();
+        let Some(event) = events.next() else { return Ok(()) };
+        let earlier_events = events.map(|event| event.id.clone()).collect();
         if lessons.cycles.pop_if(|cycle| cycle.actual.is_none()).is_some() && !is_new_layout {
             return Ok(());
         }
@@ -282,10 +294,11 @@ impl Visit {
             |profile: &TableProfile| (profile.data_files + profile.delete_files + profile.manifests).max(1) as f64;
         let (before, metadata_ratio) =
             (measure(&queries.iter().collect::<Vec<_>>()), size(&self.survey.profile) / size(&earlier.profile));
-        let forecast = earlier.choice.design.forecast.filter(|_| operation == Operation::Compact);
+        let forecast = earlier.choice.design.forecast.filter(|_| is_laid_out);
         let scanned = forecast.map_or(before.scanned, |forecast| lessons.corrected_share(forecast.after.files));
         lessons.cycles.push(Cycle {
             event: event.id.clone(),
+            earlier_events,
             operation,
             layout: earlier.layout().to_string(),
             is_new_layout,

@@ -8,6 +8,7 @@ use crate::erasure::Erasures;
 use crate::layout::Design;
 use crate::layout::study::Study;
 use crate::lessons::Lessons;
+use crate::operation::trial::Unproven;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -26,8 +27,7 @@ pub(crate) struct Notes {
     pub study: Option<Study>,
     /// The layout that a study gave the table.
     pub design: Option<Design>,
-    /// The id of the last design that did not prove itself on a branch.
-    pub failed_trial: Option<u64>,
+    pub unproven: Option<Unproven>,
     pub lessons: Lessons,
 }
 

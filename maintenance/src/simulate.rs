@@ -91,6 +91,7 @@ impl Maintainer {
         Ok(has_learned || is_due)
     }
 
+    /// The worker studies only a table that it may compact.
     pub(crate) async fn learned_survey(
         &self,
         name: &TableName,
@@ -99,7 +100,10 @@ impl Maintainer {
     ) -> Result<Arc<Survey>> {
         let asker = || Asker { is_person, study: None };
         let survey = self.survey_now(name, asker()).await?;
-        if self.catch_up(&survey, cancel).await? { self.survey_now(name, asker()).await } else { Ok(survey) }
+        match (is_person || survey.policy.enables(Operation::Compact)) && self.catch_up(&survey, cancel).await? {
+            true => self.survey_now(name, asker()).await,
+            false => Ok(survey),
+        }
     }
 
     /// Writes nothing, unless `branch` asks for a trial: of the chosen layout, or of the candidate of that kind.
@@ -122,12 +126,7 @@ impl Maintainer {
             Some(Candidate {
                 layout: design.layout.clone(),
                 score: Score { files: lessons.corrected_share(score.files), ..score },
-                bloom_filters: design
-                    .bloom_filters
-                    .iter()
-                    .filter(|_| survey.policy.bloom_filters)
-                    .map(|column| column.name.clone())
-                    .collect(),
+                bloom_filters: design.under(&survey.policy).bloom_filters.into_iter().map(|own| own.name).collect(),
                 is_chosen: is_chosen(design) && design.adopted_at == chosen.adopted_at,
                 is_adopted: design.adopted_at.is_some(),
             })
@@ -155,14 +154,14 @@ impl Maintainer {
                 .iter()
                 .rfind(is_wanted)
                 .ok_or_else(|| survey.table().blame(ErrorKind::WrongState.error(lacking())))?;
-            let bloom_filters = if survey.policy.bloom_filters { design.bloom_filters.clone() } else { Vec::new() };
+            let design = Arc::new(design.under(&survey.policy));
             let intent = Intent { trigger: Trigger::Command, only: vec![Operation::Compact] };
             let mut visit = Visit::begin(self, name, intent, request).await?;
             let outcome = async {
                 visit.check_may_go_on()?;
                 visit.recover().await?;
                 trial = Some(
-                    trial::run(&mut visit, &Arc::new(Design { bloom_filters, ..design.clone() }), &findings.quantiles)
+                    trial::run(&mut visit, &design, &findings.quantiles)
                         .await?,
                 );
                 Ok(())

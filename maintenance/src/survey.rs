@@ -22,6 +22,7 @@ use crate::layout::study::Study;
 use crate::layout::{self, Choice, Design, Extent, Workload};
 use crate::notes::Notes;
 use crate::operation::expire::Retention;
+use crate::operation::trial;
 
 const QUERIES_SAMPLED: u32 = 2000;
 
@@ -114,13 +115,15 @@ impl Maintainer {
 
         // A table that cannot be written says so here, and not once its files have been read.
         FileFormat::new(&version)?;
-        let choice = layout::choose(&version, &policy, &workload, &notes, asker.is_person);
+        let prohibition = self.prohibition(table).await?;
+        let bar = trial::bar(&policy, &notes, prohibition.as_deref(), now);
+        let choice = layout::choose(&version, &policy, &workload, &notes, (asker.is_person, bar));
         let mut survey = Survey {
             activity: Activity::of(table, &policy, now),
             partitions: by_partition(table, &choice.design, tasks)?,
             manifests: version.manifest_list().await?,
             retention: Retention::read(table, &policy, &notes.erasures.doomed(&policy, now), now).await?,
-            prohibition: self.prohibition(table).await?,
+            prohibition,
             assessment: Assessment::of(Vec::new()),
             policies: policies.clone(),
             version,

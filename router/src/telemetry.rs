@@ -46,7 +46,7 @@ impl Trace {
             search_path: storable(request.settings.value("search_path")),
             ..RoutingRecord::default()
         };
-        let record = QueryRecord {
+        let mut record = QueryRecord {
             id: request.router.host().entropy.uuid(),
             started_at: request.now,
             duration: Duration::ZERO,
@@ -63,7 +63,12 @@ impl Trace {
             routing,
         };
         let (recorder, queued) = (Some(request.router.recorder.clone()), Meter::default());
-        Self { recorder, record, started: Instant::now(), queued, run: None, is_complete: false, hides_literals: false }
+        // Native text may be about any table.
+        let hides_literals = request.is_native() && !request.router.policies.in_force().keeps_all_literals();
+        if hides_literals {
+            record.sql = storable(&request.text_without_literals());
+        }
+        Self { recorder, record, started: Instant::now(), queued, run: None, is_complete: false, hides_literals }
     }
 
     pub fn discard(mut self) {
@@ -82,7 +87,7 @@ impl Trace {
     pub fn note_accesses(&mut self, request: &Request, mut accesses: Vec<TableAccess>) {
         if request.router.hide_literals(&mut accesses) {
             self.hides_literals = true;
-            self.record.sql = storable(&tidegate_sql::without_literals(request.statement.text()));
+            self.record.sql = storable(&request.text_without_literals());
         }
         self.record.tables = accesses;
     }
@@ -145,6 +150,16 @@ impl Trace {
                 Ok(value)
             }
             Err(error) => Err(self.fail(error)),
+        }
+    }
+}
+
+impl Request {
+    /// Of native text only the first words, since each dialect has its own ways to write a literal.
+    pub fn text_without_literals(&self) -> String {
+        match self.is_native() {
+            true => format!("{} …", self.native_text().tag()),
+            false => tidegate_sql::without_literals(self.statement.text()),
         }
     }
 }

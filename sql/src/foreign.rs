@@ -166,7 +166,7 @@ fn mentions(sql: &str) -> Result<Vec<Mention>> {
                 Err(_),
                 Some(ALTER | ANALYZE | CALL | CREATE | DESCRIBE | DROP | EXECUTE | REFRESH | RESET | SET | SHOW | USE),
             ) => Ok(Vec::new()),
-            (parsed, _) => parsed.context(ErrorKind::Syntax, "cannot read the SQL"),
+            (parsed, _) => parsed.map_err(unreadable),
         }
     };
     let mut statements = parse(&GenericDialect {}).or_else(|error| parse(&DatabricksDialect {}).map_err(|_| error))?;
@@ -174,6 +174,15 @@ fn mentions(sql: &str) -> Result<Vec<Mention>> {
     let mut blocks = Blocks::default();
     let _ = statements.visit(&mut blocks);
     Ok(blocks.mentions)
+}
+
+/// The parser's message quotes what it found, which may be a literal that is not to be kept.
+fn unreadable(error: impl ToString) -> tidegate_model::Error {
+    let message = error.to_string();
+    let place = message.rsplit_once(" at Line: ").map(|(_, place)| place);
+    let place = place.filter(|place| place.replace(", Column: ", "").bytes().all(|byte| byte.is_ascii_digit()));
+    let place = place.map(|place| format!(" at its line {}", place.replace("Column:", "column"))).unwrap_or_default();
+    ErrorKind::Syntax.error(format!("cannot read the SQL{place}"))
 }
 
 #[derive(Default)]

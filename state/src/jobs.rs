@@ -39,9 +39,4 @@ impl State {
         let select = sqlx::query_scalar("SELECT record FROM jobs WHERE table_uuid = $1 ORDER BY id");
         stored(select.bind(table.to_string()).fetch_all(&self.pool).await)?.into_iter().map(from_json).collect()
     }
-
-    pub async fn tables_with_open_jobs(&self) -> Result<Vec<Uuid>> {
-        let select = sqlx::query_scalar("SELECT DISTINCT table_uuid FROM jobs");
-        stored(select.fetch_all(&self.pool).await)?.into_iter().map(|uuid: String| stored(uuid.parse())).collect()
-    }
 }

@@ -1,5 +1,6 @@
 //! The learned layout, really written, beside the best sort and the best Z-order and beside its own prediction.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use rand::rngs::SmallRng;
@@ -8,13 +9,16 @@ use tidegate_lake::scan::ReadSchema;
 use tidegate_maintenance::{Maintainer, Request};
 use tidegate_model::{ByteSize, Context, ErrorKind, Host, Operation, Predicate, Result};
 
-use super::events::Events;
+use super::events::{Events, drift, drifting_kind};
 use super::rivals;
 use super::subject::{Reading, Subject, read};
 use crate::measure::require;
+use crate::site::Ahead;
 use crate::{lineitem, tpch_table};
 
 const TEST_QUERIES: usize = 400;
+/// Until the day on which the worker changes the layout in the stability benchmark.
+const DAYS_OF_DRIFT: usize = 31;
 const GREATEST_RATIO: f64 = 1.05;
 const GREATEST_RATIO_ON_EVENTS: f64 = 0.5;
 const GREATEST_ERROR: f64 = 0.2;
@@ -31,17 +35,39 @@ pub struct Options {
     queries: usize,
 }
 
+struct Workload {
+    name: &'static str,
+    /// The queries that the learner is shown, day by day.
+    days: Vec<Vec<String>>,
+    unseen: Vec<String>,
+    /// The most that it may read of what the best sort reads.
+    to_sort: f64,
+}
+
 pub async fn run(options: Options) -> Result<()> {
+    let clock = Arc::new(Ahead::default());
     let tpch = Subject::new("lineitem", Host::system()).await?;
     tpch_table::create(&tpch.lake, &tpch.name, options.rows as f64 / 6e6, 200, Default::default()).await?;
-    let queries = [tpch_filters(options.queries, 1), tpch_filters(TEST_QUERIES, 2)];
-    let on_tpch = compare(&tpch, queries, &options, GREATEST_RATIO).await;
+    let (days, unseen) = (vec![tpch_filters(options.queries, 1)], tpch_filters(TEST_QUERIES, 2));
+    let workload = Workload { name: "TPC-H filters", days, unseen, to_sort: GREATEST_RATIO };
+    let mut verdict = compare(&tpch, &clock, workload, &options).await;
 
-    let (subject, events) = (Subject::new("events", Host::system()).await?, Events(options.rows));
-    let table = events.create(&subject.lake, &subject.name, None).await?;
-    events.append(&subject.lake, &table, 0..options.rows, options.rows / 200).await?;
-    let queries = [events.queries(options.queries, 1), events.queries(TEST_QUERIES, 2)];
-    on_tpch.and(compare(&subject, queries, &options, GREATEST_RATIO_ON_EVENTS).await)
+    let (events, random) = (Events(options.rows), &mut SmallRng::seed_from_u64(3));
+    let (days, unseen) = (vec![events.queries(options.queries, 1)], events.queries(TEST_QUERIES, 2));
+    let skewed = Workload { name: "skewed events", days, unseen, to_sort: GREATEST_RATIO_ON_EVENTS };
+    let mut of_day = |day: usize, count: usize| {
+        let query = |_| events.query(drifting_kind(random, drift(day)), options.rows, random);
+        (0..count).map(query).collect::<Vec<_>>()
+    };
+    let days = (0..DAYS_OF_DRIFT).map(|day| of_day(day, options.queries / 6)).collect();
+    let unseen = of_day(DAYS_OF_DRIFT, TEST_QUERIES);
+    for workload in [skewed, Workload { name: "drifting events", days, unseen, to_sort: GREATEST_RATIO }] {
+        let subject = Subject::new("events", Host { clock: clock.clone(), ..Host::system() }).await?;
+        let table = events.create(&subject.lake, &subject.name, None).await?;
+        events.append(&subject.lake, &table, 0..options.rows, options.rows / 200).await?;
+        verdict = verdict.and(compare(&subject, &clock, workload, &options).await);
+    }
+    verdict
 }
 
 /// The scans of `lineitem` in Q6, Q12, Q14 and Q19, with parameters in the specification's ranges.
@@ -95,18 +121,22 @@ async fn compact(maintainer: &Maintainer, subject: &Subject) -> Result<()> {
     maintainer.maintain(&subject.name, Request { only: vec![Operation::Compact], ..Request::default() }).await.map(drop)
 }
 
-async fn compare(subject: &Subject, [shown, unseen]: [Vec<String>; 2], options: &Options, to_sort: f64) -> Result<()> {
+async fn compare(subject: &Subject, clock: &Ahead, workload: Workload, options: &Options) -> Result<()> {
+    let Workload { name, days, unseen, to_sort } = workload;
     let (original, tests) = (subject.table().await?, subject.plan(&unseen).await?);
     let policy = format!("policy.target_file_size = '{}'\npolicy.bloom_filters = false\n", options.target_file_size);
     let (learner, state) = subject.maintainer(&policy).await?;
-    subject.record(&state, &shown).await?;
+    for queries in &days {
+        clock.pass(24 * 60);
+        subject.record(&state, queries).await?;
+    }
     let started = Instant::now();
     let simulation = learner.simulate(&subject.name, None, Request::default()).await?;
     let seconds = started.elapsed().as_secs_f64();
     let chosen = simulation.candidates.iter().find(|candidate| candidate.is_chosen);
     let chosen = chosen.ok_or(&simulation.choice).context(ErrorKind::Internal, "nothing was learned")?;
 
-    println!("\n{}, after {} queries and a study of {seconds:.1} s", subject.name.table, shown.len());
+    println!("\n{name}, after {} queries and a study of {seconds:.1} s", days.concat().len());
     println!("{:>7}{:>8}{:>12}{:>12}{:>15}", "files", "groups", "in files", "in groups", "bytes a query");
     let measure = async |name: &str| {
         let (reading, (files, groups)) =

@@ -34,6 +34,16 @@ fn tenant(random: &mut SmallRng) -> i64 {
     zipf(random, TENANTS) * 7919 % 100_003
 }
 
+/// The share of the later kinds of queries in the workload that drifts.
+pub fn drift(day: usize) -> f64 {
+    ((day as f64 - 15.0) / 5.0).clamp(0.0, 1.0)
+}
+
+/// The earlier two kinds go by time, and the later two do not.
+pub fn drifting_kind(random: &mut SmallRng, later_share: f64) -> usize {
+    (if random.random_bool(later_share) { [1, 3] } else { [0, 2] })[random.random_range(0..2)]
+}
+
 impl Events {
     fn micros(self, id: i64) -> i64 {
         START * 1_000_000 + id * (DAYS * 86_400_000_000 / self.0)

@@ -14,7 +14,7 @@ use tidegate_maintenance::Worker;
 use tidegate_model::{Host, Predicate, Result};
 use tidegate_state::State;
 
-use super::events::Events;
+use super::events::{Events, drift, drifting_kind};
 use super::subject::{Subject, read};
 use crate::measure::require;
 use crate::site::Ahead;
@@ -44,30 +44,27 @@ struct Weeks {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let drifts = changes("drifts", options.rows, |day| ((day as f64 - 15.0) / 5.0).clamp(0.0, 1.0)).await?;
+    let drifts = changes("drifts", options.rows, drift).await?;
     let swings = changes("swings", options.rows, |day| (day / 4 % 2) as f64).await?;
     let rewrites = steady(options.rows).await?;
     require(drifts == 1, "the drifting workload did not change the layout exactly once")?;
-    require(swings <= 1, "the swinging workload changed the layout again and again")?;
+    require(swings == 1, "the swinging workload did not settle on one layout for both its phases")?;
     require(rewrites <= MOST_REWRITES, "a row was rewritten over three times")
 }
 
 /// `later` gives each day's share of the later two kinds of queries. Counts the changes after the first layout.
 async fn changes(verb: &str, rows: i64, later: impl Fn(usize) -> f64) -> Result<usize> {
     let mut weeks = Weeks::start(rows, rows).await?;
-    let (mut goals, kind) = (Vec::new(), |random: &mut SmallRng, share: f64| match random.random_bool(share) {
-        true => [1, 3][random.random_range(0..2)],
-        false => [0, 2][random.random_range(0..2)],
-    });
+    let mut goals = Vec::new();
     println!("\na workload that {verb}");
     for day in 0..DAYS {
-        let queries = weeks.queries(QUERIES_PER_DAY, |random| kind(random, later(day)));
+        let queries = weeks.queries(QUERIES_PER_DAY, |random| drifting_kind(random, later(day)));
         let before = weeks.subject.table().await?.current();
         weeks.pass(&queries, 24 * 60).await?;
         let table = weeks.subject.table().await?;
         let goal = table.ancestry().find_map(|snapshot| summary::text(snapshot, "tidegate.layout")).map(str::to_owned);
         if goal.is_some() && goal.as_ref() != goals.last() {
-            let unseen = weeks.queries(QUERIES_PER_DAY, |random| kind(random, later(day)));
+            let unseen = weeks.queries(QUERIES_PER_DAY, |random| drifting_kind(random, later(day)));
             let before = read(&before, &weeks.subject.plan(&unseen).await?).await?.share * 100.0;
             println!(
                 "  day {day:>2}: {}; queries read {before:.1}% before, {:.1}% after",

@@ -17,7 +17,7 @@ use crate::trino::OwnClient;
 
 const TRAINING_QUERIES: usize = 300;
 const TEST_QUERIES: usize = 100;
-const TRINO_QUERIES: usize = 12;
+const TRINO_QUERIES: usize = 8;
 const ROUNDS: usize = 3;
 const COMMITS: i64 = 100;
 const LEAST_CUT: f64 = 0.9;
@@ -38,6 +38,7 @@ pub struct Options {
 }
 
 struct Measured {
+    state: &'static str,
     bytes: u64,
     seconds: Timings,
     trino: Timings,
@@ -70,12 +71,12 @@ async fn compare(
     }
     let (unseen, table, mut trino) = (events.queries(TEST_QUERIES, 2), name.to_string(), OwnClient::start(shared)?);
     let target = format!("target_file_size={}", options.target_file_size);
-    let before = measure(shared, &unseen, &mut trino).await?;
+    let before = measure("degraded", shared, &unseen, &mut trino).await?;
 
     let packer = Server::start(shared, "").await?;
     packer.command(&["policy", "set", &target, "layout=bin_pack"])?;
     packer.command(&["maintain", &table, "--only", "compact,manifests"])?;
-    let packed = measure(shared, &unseen, &mut trino).await?;
+    let packed = measure("bin-packed", shared, &unseen, &mut trino).await?;
     roll_back(lake, &degraded).await?;
 
     let server = Server::start(shared, "[maintenance]\ninterval = '1s'").await?;
@@ -84,6 +85,7 @@ async fn compare(
         session.ask(&sql).await?;
     }
     server.command(&["policy", "set", "--for", &table, &target, "mode=auto", "quiet_period=0s"])?;
+    eprintln!("waiting for the worker");
     for _ in 0..PATIENCE_SECONDS {
         let done = session.ask("SELECT operation, reason FROM tidegate.events").await?.rows;
         if done.iter().any(|event| event[0].as_deref() == Some("statistics")) {
@@ -95,14 +97,15 @@ async fn compare(
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     drop((packer, server));
-    let after = measure(shared, &unseen, &mut trino).await?;
+    let after = measure("the loop", shared, &unseen, &mut trino).await?;
 
     println!(
         "{:<12}{:>14}{:>9}{:>26}{:>8}{:>28}{:>8}",
         "", "read a query", "cut", "tidegate", "speed", "Trino directly", "speed"
     );
     let cut = |own: &Measured| 1.0 - own.bytes as f64 / before.bytes as f64;
-    for (state, own) in [("degraded", &before), ("bin-packed", &packed), ("the loop", &after)] {
+    for own in [&before, &packed, &after] {
+        let state = own.state;
         let (speed, of_trino) = (before.seconds.median / own.seconds.median, before.trino.median / own.trino.median);
         let (bytes, cut) = (ByteSize(own.bytes).to_string(), cut(own) * 100.0);
         println!("{state:<12}{bytes:>14}{cut:>8.1}%{:>26}{speed:>7.1}x{:>28}{of_trino:>7.1}x", own.seconds, own.trino);
@@ -113,7 +116,8 @@ async fn compare(
 }
 
 /// On a new server, after a round that warms its caches and Trino's.
-async fn measure(shared: &SharedLake, queries: &[String], trino: &mut OwnClient) -> Result<Measured> {
+async fn measure(state: &'static str, shared: &SharedLake, queries: &[String], trino: &mut OwnClient) -> Result<Measured> {
+    eprintln!("measuring: {state}");
     let server = Server::start(shared, "").await?;
     let (session, mut answers, mut ours, mut theirs) = (server.connect().await?, Vec::new(), Vec::new(), Vec::new());
     for sql in queries {
@@ -137,5 +141,5 @@ async fn measure(shared: &SharedLake, queries: &[String], trino: &mut OwnClient)
         }
         theirs.push(seconds);
     }
-    Ok(Measured { bytes, seconds: Timings::of(ours), trino: Timings::of(theirs.split_off(1)), answers })
+    Ok(Measured { state, bytes, seconds: Timings::of(ours), trino: Timings::of(theirs.split_off(1)), answers })
 }

@@ -63,6 +63,10 @@ impl Policies {
         self.lake.paused
     }
 
+    pub fn keeps_all_literals(&self) -> bool {
+        self.by_scope.values().chain([&self.lake]).all(|policy| policy.keep_literals)
+    }
+
     /// By a dotted name, and whatever `exclude` says.
     pub fn at(&self, scope: &str) -> &Arc<Policy> {
         lineage(scope).rev().find_map(|scope| self.by_scope.get(scope)).unwrap_or(&self.lake)

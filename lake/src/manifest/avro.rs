@@ -27,6 +27,10 @@ enum Schema {
     Fixed(usize),
     Array(Rc<Schema>),
     Map(Rc<Schema>),
+    /// An array of records with a key and a value, which is how Iceberg writes a map whose keys are not text.
+    Pairs(Rc<[Schema; 2]>),
+    /// Read past, and given as null.
+    Skipped(Rc<Schema>),
     Union(Rc<[Schema]>),
     Record(Rc<[Field]>),
 }
@@ -57,7 +61,7 @@ impl<'a> Datum<'a> {
         self.find(id, name).unwrap_or(&Datum::Null)
     }
 
-    /// An array's items, or a record's values.
+    /// An array's items, a record's values, or keys and values in turn.
     pub fn items(&self) -> &[Self] {
         match self {
             Self::Array(items) | Self::Record(_, items) => items,
@@ -82,8 +86,10 @@ impl<'a> Datum<'a> {
     }
 }
 
+/// The fields with the `skipped` ids read as null.
 pub(super) fn for_each_record(
     file: &[u8],
+    skipped: &[i64],
     mut visit: impl FnMut(&Datum<'_>) -> Result<(), Damage>,
 ) -> Result<(), Damage> {
     let mut input = Input(file.strip_prefix(b"Obj\x01").ok_or("it is not an Avro file")?);
@@ -93,7 +99,8 @@ pub(super) fn for_each_record(
         Ok(())
     })?;
     let schema = header.get(&b"avro.schema"[..]).and_then(|json| serde_json::from_slice(json).ok());
-    let schema = schema.and_then(|json| parse_schema(&json, &mut HashMap::new())).ok_or("its schema is invalid")?;
+    let schema = schema.and_then(|json| parse_schema(&json, skipped, &mut HashMap::new()));
+    let schema = schema.ok_or("its schema is invalid")?;
     let codec = header.get(&b"avro.codec"[..]).copied().unwrap_or(b"null");
     let marker = input.take(16)?;
     while !input.0.is_empty() {
@@ -131,12 +138,12 @@ fn decompress<'a>(block: &'a [u8], codec: &[u8]) -> Result<Cow<'a, [u8]>, Damage
     done.map(|_| plain.into()).map_err(|error| error.to_string().into())
 }
 
-fn parse_schema(json: &Json, named: &mut HashMap<String, Schema>) -> Option<Schema> {
+fn parse_schema(json: &Json, skipped: &[i64], named: &mut HashMap<String, Schema>) -> Option<Schema> {
     if let Json::Array(branches) = json {
-        return Some(Schema::Union(branches.iter().map(|branch| parse_schema(branch, named)).collect::<Option<_>>()?));
+        return Some(Schema::Union(branches.iter().map(|branch| parse_schema(branch, skipped, named)).collect::<Option<_>>()?));
     }
     let Some(kind) = json.as_str().or(json["type"].as_str()) else {
-        return parse_schema(json.get("type")?, named);
+        return parse_schema(json.get("type")?, skipped, named);
     };
     let schema = match kind {
         "null" => Schema::Null,
@@ -146,12 +153,19 @@ fn parse_schema(json: &Json, named: &mut HashMap<String, Schema>) -> Option<Sche
         "double" => Schema::Double,
         "bytes" | "string" => Schema::Bytes,
         "fixed" => Schema::Fixed(json["size"].as_u64()?.try_into().ok()?),
-        "array" => Schema::Array(Rc::new(parse_schema(&json["items"], named)?)),
-        "map" => Schema::Map(Rc::new(parse_schema(&json["values"], named)?)),
+        "array" => match parse_schema(&json["items"], skipped, named)? {
+            Schema::Record(fields) if fields.iter().map(|field| &*field.name).eq(["key", "value"]) => {
+                Schema::Pairs(Rc::new([0, 1].map(|at| fields[at].schema.clone())))
+            }
+            item => Schema::Array(Rc::new(item)),
+        },
+        "map" => Schema::Map(Rc::new(parse_schema(&json["values"], skipped, named)?)),
         "record" => {
             let field = |field: &Json| {
                 let (id, name) = (field["field-id"].as_i64(), field["name"].as_str()?.to_owned());
-                Some(Field { id, name, schema: parse_schema(&field["type"], named)? })
+                let schema = parse_schema(&field["type"], skipped, named)?;
+                let is_skipped = id.is_some_and(|id| skipped.contains(&id));
+                Some(Field { id, name, schema: if is_skipped { Schema::Skipped(Rc::new(schema)) } else { schema } })
             };
             Schema::Record(json["fields"].as_array()?.iter().map(field).collect::<Option<_>>()?)
         }
@@ -210,6 +224,23 @@ impl<'a> Input<'a> {
         }
     }
 
+    fn branch(&mut self, branches: &'a [Schema]) -> Result<&'a Schema, Damage> {
+        Ok(branches.get(self.length()?).ok_or("a union has no such branch")?)
+    }
+
+    /// Allocates nothing for the statistics, which are most of a manifest.
+    fn skip(&mut self, schema: &'a Schema) -> Result<(), Damage> {
+        match schema {
+            Schema::Union(branches) => self.branch(branches).and_then(|branch| self.skip(branch)),
+            Schema::Pairs(pair) => match &**pair {
+                [Schema::Long, Schema::Long] => self.blocks(|input| input.long().and_then(|_| input.long()).map(drop)),
+                [Schema::Long, Schema::Bytes] => self.blocks(|input| input.long().and_then(|_| input.bytes()).map(drop)),
+                _ => self.datum(schema).map(drop),
+            },
+            _ => self.datum(schema).map(drop),
+        }
+    }
+
     fn datum(&mut self, schema: &'a Schema) -> Result<Datum<'a>, Damage> {
         Ok(match schema {
             Schema::Null => Datum::Null,
@@ -229,8 +260,14 @@ impl<'a> Input<'a> {
                 })?;
                 Datum::Array(items)
             }
+            Schema::Pairs(pair) => {
+                let mut items = Vec::with_capacity(32);
+                self.blocks(|input| pair.iter().try_for_each(|part| input.datum(part).map(|it| items.push(it))))?;
+                Datum::Array(items)
+            }
+            Schema::Skipped(inner) => self.skip(inner).map(|()| Datum::Null)?,
             Schema::Union(branches) => {
-                let branch = branches.get(self.length()?).ok_or("a union has no such branch")?;
+                let branch = self.branch(branches)?;
                 self.datum(branch)?
             }
             Schema::Record(fields) => {

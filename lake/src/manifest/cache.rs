@@ -11,7 +11,8 @@ use tidegate_model::{Context, Error, ErrorKind, Result};
 use uuid::Uuid;
 
 use super::avro::Damage;
-use super::{FileEntry, read};
+use super::FileEntry;
+use super::read::{self, Detail};
 use crate::summary::total;
 use crate::{Table, partition};
 
@@ -107,7 +108,16 @@ impl Table {
     }
 
     /// The live entries, past the cache.
-    pub async fn reread_manifest(&self, manifest: &ManifestFile) -> Result<Arc<[Arc<FileEntry>]>> {
+    pub(crate) async fn reread_manifest(&self, manifest: &ManifestFile) -> Result<Arc<[Arc<FileEntry>]>> {
+        self.decode_manifest(manifest, Detail::Whole).await
+    }
+
+    /// The same without their column statistics, which is several times as fast.
+    pub async fn skim_manifest(&self, manifest: &ManifestFile) -> Result<Arc<[Arc<FileEntry>]>> {
+        self.decode_manifest(manifest, Detail::WithoutStatistics).await
+    }
+
+    async fn decode_manifest(&self, manifest: &ManifestFile, detail: Detail) -> Result<Arc<[Arc<FileEntry>]>> {
         if manifest.key_metadata.as_ref().is_some_and(|key| !key.is_empty()) {
             return Err(Error::unsupported(format_args!("encryption (of {})", manifest.manifest_path)));
         }
@@ -119,7 +129,7 @@ impl Table {
         });
         let (fields, listed): (Vec<_>, _) = (fields.collect(), manifest.clone());
         decode(self, &manifest.manifest_path, move |file| {
-            let entries = read::entries(file, &listed, &fields)?;
+            let entries = read::entries(file, &listed, &fields, detail)?;
             // A file cut off between two blocks is still valid Avro.
             let expected =
                 listed.added_files_count.zip(listed.existing_files_count).map(|(a, b)| a as usize + b as usize);

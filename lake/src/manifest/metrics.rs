@@ -37,7 +37,9 @@ impl Metrics {
         // Sorted before they are packed, so that equal statistics compare equal.
         let mut columns: Vec<_> = columns.into_iter().collect();
         columns.sort_by_key(|(field_id, _)| *field_id);
-        let (mut slots, mut bounds) = (Vec::new(), Vec::new());
+        let bounds = columns.iter().flat_map(|(_, column)| [column.lower, column.upper]).flatten();
+        let (mut slots, mut bounds) =
+            (Vec::with_capacity(columns.len()), Vec::with_capacity(bounds.map(<[u8]>::len).sum()));
         for (field_id, column) in columns {
             let bounds_start = bounds.len() as u32;
             let bound_lengths = [column.lower, column.upper].map(|bound| match bound {

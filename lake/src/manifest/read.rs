@@ -1,6 +1,5 @@
 //! Decoding manifest lists and manifests. The numbers are the field ids of the Iceberg spec.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iceberg::spec::{FieldSummary, ManifestContentType, ManifestFile, PartitionField, PrimitiveType};
@@ -13,10 +12,11 @@ use crate::values;
 
 const DELETED: i64 = 2;
 const ADDED: i64 = 1;
+const STATISTICS: [i64; 6] = [108, 109, 110, 137, 125, 128];
 
 pub(super) fn list(file: &[u8]) -> Result<Vec<ManifestFile>, Damage> {
     let mut manifests = Vec::new();
-    for_each_record(file, |record| {
+    for_each_record(file, &[], |record| {
         manifests.push(list_entry(record).ok_or("an entry lacks a required field")?);
         Ok(())
     })?;
@@ -54,15 +54,22 @@ fn list_entry(record: &Datum<'_>) -> Option<ManifestFile> {
 /// A partition field, and the type of its values if that is known.
 pub(super) type TypedField = (PartitionField, Option<PrimitiveType>);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Detail {
+    Whole,
+    WithoutStatistics,
+}
+
 /// The live entries. A DELETED one is only a record, and cancels nothing elsewhere.
 pub(super) fn entries(
     file: &[u8],
     manifest: &ManifestFile,
     fields: &[TypedField],
+    detail: Detail,
 ) -> Result<Vec<Arc<FileEntry>>, Damage> {
     let mut entries = Vec::new();
     let mut next_row_id = manifest.first_row_id.and_then(|id| i64::try_from(id).ok());
-    for_each_record(file, |record| {
+    for_each_record(file, if detail == Detail::Whole { &[] } else { &STATISTICS }, |record| {
         if record.field(0, "status").long() == Some(DELETED) {
             return Ok(());
         }
@@ -133,14 +140,20 @@ fn partition_values(tuple: &Datum<'_>, fields: &[TypedField]) -> Option<Vec<Opti
 }
 
 fn metrics<'a>(file: &Datum<'a>) -> Metrics {
-    let mut columns: BTreeMap<i32, ColumnMetrics<'a>> = BTreeMap::new();
+    let mut columns: Vec<(i32, ColumnMetrics<'a>)> = Vec::new();
     let mut read = |id, name, set: fn(&mut ColumnMetrics<'a>, &Datum<'a>)| {
-        for pair in file.field(id, name).items() {
-            if let [key, value] = pair.items()
-                && let Some(field_id) = key.number()
-            {
-                set(columns.entry(field_id).or_default(), value);
-            }
+        for (at, [key, value]) in file.field(id, name).items().as_chunks().0.iter().enumerate() {
+            let Some(field_id) = key.number() else { continue };
+            // Most writers list the same columns each time, in order.
+            let place = match columns.get(at) {
+                Some((known, _)) if *known == field_id => Ok(at),
+                _ => columns.binary_search_by_key(&field_id, |(known, _)| *known),
+            };
+            let place = place.unwrap_or_else(|place| {
+                columns.insert(place, (field_id, ColumnMetrics::default()));
+                place
+            });
+            set(&mut columns[place].1, value);
         }
     };
     read(108, "column_sizes", |column, value| column.size = value.number());

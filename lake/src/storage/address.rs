@@ -54,6 +54,10 @@ impl Address {
 
 /// One spelling for each place: `s3`, `s3a` and `s3n` are one scheme, as are `file:/`, `file:///` and a bare path.
 pub(super) fn canonical(location: &str) -> String {
+    let is_plain = |path: &str| path.starts_with('/') && !path.contains("//");
+    if location.starts_with("s3://") || location.strip_prefix("file://").is_some_and(is_plain) {
+        return location.to_owned();
+    }
     match location.split_once("://") {
         Some(("s3a" | "s3n", rest)) => return format!("s3://{rest}"),
         Some(("gcs", rest)) => return format!("gs://{rest}"),

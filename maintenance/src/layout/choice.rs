@@ -45,11 +45,9 @@ impl std::fmt::Display for Choice {
                 before.bytes * 100.0
             )?;
         }
+        self.remark.iter().try_for_each(|remark| write!(f, " ({remark})"))?;
         let filtered: Vec<&str> = self.design.bloom_filters.iter().map(|column| &*column.name).collect();
-        if !filtered.is_empty() {
-            write!(f, "; Bloom filters on {}", filtered.join(", "))?;
-        }
-        self.remark.iter().try_for_each(|remark| write!(f, " ({remark})"))
+        if filtered.is_empty() { Ok(()) } else { write!(f, "; Bloom filters on {}", filtered.join(", ")) }
     }
 }
 
@@ -59,17 +57,30 @@ impl Choice {
     }
 }
 
+/// `bar` says why the last study's layout cannot be given a trial that the policy requires, or has failed it.
 pub(crate) fn choose(
     version: &TableVersion,
     policy: &Policy,
     workload: &Workload,
     notes: &Notes,
-    is_by_person: bool,
+    (is_by_person, bar): (bool, Option<String>),
 ) -> Choice {
-    let renewed = |design: &Design| {
-        let bloom_filters = if policy.bloom_filters { design.bloom_filters.clone() } else { Vec::new() };
-        Design { bloom_filters, ..design.clone() }.renewed(version)
-    };
+    let choice = choose_order(version, policy, workload, notes, (is_by_person, bar));
+    let studied = notes.study.iter().flat_map(|study| &study.bloom_filters).find(|(id, _)| *id == choice.design.id());
+    let latest = studied.filter(|_| !choice.is_new).and_then(|(_, columns)| {
+        Design { bloom_filters: columns.clone(), ..Design::clone(&choice.design) }.under(policy).renewed(version)
+    });
+    Choice { design: latest.map_or(choice.design.clone(), Arc::new), ..choice }
+}
+
+fn choose_order(
+    version: &TableVersion,
+    policy: &Policy,
+    workload: &Workload,
+    notes: &Notes,
+    (is_by_person, bar): (bool, Option<String>),
+) -> Choice {
+    let renewed = |design: &Design| design.under(policy).renewed(version);
     let (adopted, best) = (
         notes.design.as_ref().and_then(renewed),
         notes.study.as_ref().and_then(|study| renewed(study.best.as_ref().ok()?)),
@@ -96,13 +107,12 @@ pub(crate) fn choose(
         _ => {}
     }
     let (adopted, best) = (adopted.filter(|design| !design.is_pinned()), best.filter(|design| !design.is_pinned()));
-    let has_failed = best.as_ref().is_some_and(|best| Some(best.id()) == notes.failed_trial);
     let why_none = || match &notes.study {
         _ if workload.queries < MIN_QUERIES => Some(too_few_queries(workload.queries)),
-        _ if has_failed => Some("the best layout failed its trial on a branch".into()),
+        _ if bar.is_some() => bar.clone(),
         study => study.as_ref().and_then(|study| study.best.clone().err()),
     };
-    let best = best.filter(|_| !has_failed);
+    let best = best.filter(|_| bar.is_none());
     let Some(adopted) = adopted else {
         return best.map_or_else(|| fallback(why_none()), |best| Choice::of(best, true));
     };
@@ -137,12 +147,14 @@ fn objection(
     policy: &Policy,
     notes: &Notes,
 ) -> Option<&'static str> {
+    // Queries that come and go never settle, and are no drift.
+    let is_drifting = |mix| workload.has_moved_on_from(mix) && !workload.has_long_known(mix);
     match old.cost - new.cost {
         saving if new.cost > old.cost * CLEARLY || saving < unordered.cost * LEAST_SAVING => {
             Some("that is too little to change for")
         }
         _ if new.steady_cost > old.steady_cost * CLEARLY => Some("the queries may yet swing back"),
-        _ if notes.study.as_ref().is_some_and(|study| workload.has_moved_on_from(study.mix())) => {
+        _ if notes.study.as_ref().is_some_and(|study| is_drifting(study.mix())) => {
             Some("the queries are still changing")
         }
         saving if !pays(saving, workload, policy, &notes.lessons) => Some("that would not pay for the rewrite"),

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use tidegate_config::Policy;
 use tidegate_lake::{TableVersion, values};
 use tidegate_model::{Column, KeySource, Layout, Value};
 
@@ -64,6 +65,12 @@ impl Design {
 
     pub fn is_pinned(&self) -> bool {
         matches!(self.layout, Layout::ZOrder { is_pinned: true, .. } | Layout::Sort { source: KeySource::Policy, .. })
+    }
+
+    /// Without its Bloom filters, if the policy has none.
+    pub fn under(&self, policy: &Policy) -> Self {
+        let bloom_filters = if policy.bloom_filters { self.bloom_filters.clone() } else { Vec::new() };
+        Self { bloom_filters, ..self.clone() }
     }
 
     /// Under the columns' present names. None if one has been dropped.

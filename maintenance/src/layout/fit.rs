@@ -119,6 +119,15 @@ impl Fitting<'_> {
             || pays(saving * self.reach, &survey.workload, &survey.policy, &survey.notes.lessons)
     }
 
+    /// The forecast is for the queries of its day, so the last study may know better.
+    fn saving(&self) -> f64 {
+        let today = self.survey.notes.study.as_ref().and_then(|study| {
+            let (_, score) = study.incumbent.filter(|(id, _)| *id == self.survey.choice.design.id())?;
+            Some(1.0 - score.cost / study.unordered.cost.max(f64::MIN_POSITIVE))
+        });
+        self.forecast.saving().min(today.unwrap_or(1.0))
+    }
+
     fn fit(&self) -> Fit {
         let (design, Forecast { before, after, .. }) = (&self.survey.choice.design, self.forecast);
         let is_older = |task: &FileTask| {
@@ -132,7 +141,7 @@ impl Fitting<'_> {
             !older.is_empty() && (design.is_pinned() || (self.reach > 0.0 && after.cost <= before.cost * WORTHWHILE));
         let units = self.units(&older);
         Fit {
-            for_worker: if gains && self.pays(self.forecast.saving()) {
+            for_worker: if gains && self.survey.choice.deferred.is_none() && self.pays(self.saving()) {
                 older.clone()
             } else {
                 self.hottest(&units, false)

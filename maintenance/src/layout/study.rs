@@ -41,6 +41,9 @@ pub(crate) struct Study {
     /// The id and the score of the design that the table had.
     pub incumbent: Option<(u64, Score)>,
     pub unordered: Score,
+    /// By the id of each candidate, for a table that keeps the order that it has.
+    #[serde(default)]
+    pub bloom_filters: Vec<(u64, Vec<Column>)>,
 }
 
 /// What it went by.
@@ -75,7 +78,9 @@ impl Basis {
 impl Survey {
     /// Whether the layout depends on a study, and the last one no longer fits the table or its queries.
     pub fn needs_study(&self) -> bool {
-        let is_learned = is_left_to_queries(&self.version, &self.policy) && self.workload.queries >= MIN_QUERIES;
+        let may_filter = self.policy.bloom_filters && self.workload.columns.iter().any(|own| own.looked_up > 0);
+        let is_learned =
+            (may_filter || is_left_to_queries(&self.version, &self.policy)) && self.workload.queries >= MIN_QUERIES;
         if self.profile.rows == 0 || (!is_learned && pinned_zorder(&self.policy, &self.version).is_none()) {
             return false;
         }
@@ -97,7 +102,8 @@ impl Study {
     }
 
     pub fn without_result(survey: &Survey, why: String) -> Self {
-        Self { at: survey.now, basis: Basis::of(survey), best: Err(why), incumbent: None, unordered: Score::default() }
+        let (incumbent, unordered, bloom_filters) = Default::default();
+        Self { at: survey.now, basis: Basis::of(survey), best: Err(why), incumbent, unordered, bloom_filters }
     }
 }
 
@@ -199,8 +205,10 @@ fn conduct(survey: &Survey, crew: &Crew) -> Result<Findings> {
     let best = best
         .map(|best| contest.entries[best].0.clone())
         .ok_or_else(|| format!("no layout serves its queries notably better than: {baseline}"));
+    let bloom_filters = contest.entries.iter().map(|(design, _)| (design.id(), design.bloom_filters.clone())).collect();
+    let (at, basis) = (survey.now, Basis::of(survey));
     Ok(Findings {
-        study: Study { at: survey.now, basis: Basis::of(survey), best, incumbent: incumbent_score, unordered },
+        study: Study { at, basis, best, incumbent: incumbent_score, unordered, bloom_filters },
         present: Some(present),
         candidates: contest.entries.into_iter().map(|(design, _)| design).collect(),
         sampled_rows: sample.rows(),

@@ -19,6 +19,8 @@ use tidegate_state::Observation;
 /// A burst is not taken to go on all day.
 const SHORTEST_HISTORY: Duration = Duration::from_secs(86_400);
 const SETTLED: f64 = 0.05;
+/// The freshness after four half-lives.
+const LONG_AGO: f64 = 1.0 / 16.0;
 const FILES_WEIGHED: usize = 64;
 /// A query that reads no column still opens its files.
 const LEAST_WIDTH: f64 = 0.02;
@@ -47,6 +49,21 @@ pub(crate) struct Weighted {
 pub(crate) struct Mix(Vec<(Vec<i32>, f64)>);
 
 impl Mix {
+    pub fn of(queries: &[Observation]) -> Self {
+        Self::weighted(queries.iter().map(|query| (&query.access, 1.0)))
+    }
+
+    fn weighted<'a>(queries: impl Iterator<Item = (&'a TableAccess, f64)>) -> Self {
+        let mut weights = BTreeMap::<_, f64>::new();
+        queries.for_each(|(access, weight)| *weights.entry(shape(access)).or_default() += weight);
+        let total = weights.values().sum::<f64>().max(f64::MIN_POSITIVE);
+        Self(weights.into_iter().map(|(shape, weight)| (shape, weight / total)).collect())
+    }
+
+    fn share_of(&self, shape: &[i32]) -> f64 {
+        self.0.iter().find(|(own, _)| own == shape).map_or(0.0, |(_, share)| *share)
+    }
+
     /// The share of the queries that would have to change for the one to become the other.
     pub fn distance(&self, other: &Self) -> f64 {
         let mut differences: HashMap<&[i32], f64> = self.0.iter().map(|(shape, share)| (&shape[..], *share)).collect();
@@ -55,10 +72,13 @@ impl Mix {
     }
 }
 
+fn shape(access: &TableAccess) -> Vec<i32> {
+    [access.filtered_fields(), access.reached_keys.iter().map(|column| -column.field_id).collect()].concat()
+}
+
 impl Weighted {
     pub fn shape(&self) -> Vec<i32> {
-        let access = &self.query.access;
-        [access.filtered_fields(), access.reached_keys.iter().map(|column| -column.field_id).collect()].concat()
+        shape(&self.query.access)
     }
 }
 
@@ -114,9 +134,16 @@ impl Workload {
     }
 
     fn mix(&self, weight: impl Fn(&Weighted) -> f64) -> Mix {
-        let (mut shares, total) = (BTreeMap::<_, f64>::new(), self.sample.iter().map(&weight).sum::<f64>());
-        self.sample.iter().for_each(|own| *shares.entry(own.shape()).or_default() += weight(own) / total);
-        Mix(shares.into_iter().collect())
+        Mix::weighted(self.sample.iter().map(|own| (&own.query.access, weight(own))))
+    }
+
+    /// Whether the kinds of queries in that mix were about as common in the first half of a long history.
+    pub fn has_long_known(&self, mix: &Mix) -> bool {
+        let Some(oldest) = self.sample.first().map(|own| own.freshness).filter(|own| *own <= LONG_AGO) else {
+            return false;
+        };
+        let early = self.mix(|own| f64::from(own.freshness <= oldest.sqrt()));
+        mix.0.iter().map(|(shape, share)| (share - 2.0 * early.share_of(shape)).max(0.0)).sum::<f64>() < SETTLED
     }
 
     /// Whether the very latest queries, by a quarter of the half-life, differ from that mix by more than chance.

@@ -95,7 +95,7 @@ impl Reach {
                 }
             }
         }
-        let reads: Vec<_> = manifests.values().map(|manifest| table.reread_manifest(manifest).boxed()).collect();
+        let reads: Vec<_> = manifests.values().map(|manifest| table.skim_manifest(manifest).boxed()).collect();
         let mut entries = stream::iter(reads).buffer_unordered(READS_AT_ONCE);
         while let Some(files) = entries.try_next().await? {
             files.iter().for_each(|file| add(&file.path));

@@ -7,23 +7,37 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-use tidegate_lake::{AsOf, Table};
-use tidegate_model::{ByteSize, ErrorKind, Result, counted};
+use chrono::{DateTime, TimeDelta, Utc};
+use iceberg::spec::Snapshot;
+use serde::{Deserialize, Serialize};
+use tidegate_config::Policy;
+use tidegate_lake::{AsOf, Table, summary};
+use tidegate_model::{ByteSize, ErrorKind, Operation, Result, counted};
 use tidegate_state::Outcome;
 
 use super::compact::{self, Compaction};
 use super::expire;
-use crate::crew::cancelled;
+use crate::crew::unless_cancelled;
 use crate::layout::probe::{Quantiles, probes};
 use crate::layout::study::{self, WORTHWHILE};
 use crate::layout::{Design, most_read};
+use crate::notes::Notes;
 use crate::plan::{Need, Work};
 use crate::replay::{self, Replayed};
 use crate::visit::Visit;
 
-pub(crate) const BRANCH_PREFIX: &str = "tidegate-trial-";
+const BRANCH_PREFIX: &str = "tidegate-trial-";
 const ATTEMPTS: u32 = 10;
+const AFTER_FAILURE: TimeDelta = TimeDelta::days(7);
+const AFTER_HINDRANCE: TimeDelta = TimeDelta::hours(1);
+
+/// The last design that did not prove itself, and when it may try again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Unproven {
+    design: u64,
+    why: String,
+    pub until: DateTime<Utc>,
+}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Trial {
@@ -73,7 +87,7 @@ pub(crate) async fn run(visit: &mut Visit, design: &Arc<Design>, quantiles: &Qua
         let main = tidegate_lake::TableVersion { snapshot: parent.cloned(), ..candidate.clone() };
         let comparison = replay::compare([main, candidate], &survey.workload, &probes);
         let (queries, [main, candidate]) =
-            visit.request.cancel.run_until_cancelled(comparison).await.unwrap_or_else(|| Err(cancelled()))?;
+            unless_cancelled(&visit.request.cancel, comparison).await?;
         let covered = (compaction.bytes() as f64 / survey.profile.bytes.max(1) as f64).min(1.0);
         Ok(Trial { layout: design.layout.to_string(), branch, covered, queries, main, candidate })
     };
@@ -89,40 +103,66 @@ pub(crate) async fn run(visit: &mut Visit, design: &Arc<Design>, quantiles: &Qua
     trial.and_then(|trial| removed.map(|()| trial))
 }
 
-/// With `require_trial`, a new layout that the next compaction would use is tried first, and given up if it fails.
+/// Why the last study's layout may not be used, if the policy requires a trial.
+pub(crate) fn bar(policy: &Policy, notes: &Notes, prohibition: Option<&str>, now: DateTime<Utc>) -> Option<String> {
+    let best = notes.study.as_ref().filter(|_| policy.require_trial)?.best.as_ref().ok()?;
+    let unproven = notes.unproven.as_ref().filter(|own| own.design == best.id() && now < own.until);
+    let prohibited = prohibition.map(|why| format!("the best layout can have no trial: {why}"));
+    prohibited.or(unproven.map(|own| format!("the best layout {}", own.why)))
+}
+
+/// With `require_trial`, a new layout that the next compaction would use is tried first. Unless it passes, the compaction
+/// goes on without it.
 pub(crate) async fn prove_layout(visit: &mut Visit) -> Result<()> {
     let survey = visit.survey.clone();
-    if !survey.policy.require_trial
-        || !survey.choice.is_new
-        || survey.choice.design.is_pinned()
-        || !matches!(survey.need(tidegate_model::Operation::Compact, &visit.intent), Need::Work(_, Work::Compact(_)))
-    {
+    if !survey.policy.require_trial || !survey.choice.is_new || survey.choice.design.is_pinned() {
         return Ok(());
     }
-    let is_passed = survey.prohibition.is_none() && {
+    let Need::Work(_, Work::Compact(compaction)) = survey.need(Operation::Compact, &visit.intent) else {
+        return Ok(());
+    };
+    let attempt = async {
+        if let Some(why) = compact::hindrance_to_trial(visit, &compaction).await? {
+            return Err(ErrorKind::Busy.error(why));
+        }
         let threads = visit.maintainer.config.maintenance.threads.get();
         let hides =
             survey.workload.sample.iter().flat_map(|own| &own.query.access.filters).any(|own| own.literals.is_empty());
         let quantiles =
             if hides { study::run(&survey, threads, &visit.request.cancel).await?.quantiles } else { Quantiles::new() };
-        run(visit, &survey.choice.design, &quantiles).await?.is_passed()
+        run(visit, &survey.choice.design, &quantiles).await
     };
-    if !is_passed {
-        visit.save_note("failed_trial", &survey.choice.design.id()).await?;
-    }
+    let (why, wait) = match attempt.await {
+        Ok(trial) if trial.is_passed() => return visit.refresh().await,
+        Ok(_) => ("failed its trial on a branch".to_owned(), AFTER_FAILURE),
+        Err(error) => match error.kind {
+            ErrorKind::Cancelled => return Err(error),
+            ErrorKind::Busy | ErrorKind::Conflict | ErrorKind::Io | ErrorKind::Unavailable => {
+                (format!("waits for its trial: {}", error.message), AFTER_HINDRANCE)
+            }
+            _ => (format!("failed its trial on a branch: {}", error.message), AFTER_FAILURE),
+        },
+    };
+    let unproven = Unproven { design: survey.choice.design.id(), why, until: visit.maintainer.now() + wait };
+    visit.save_note("unproven", &unproven).await?;
     visit.refresh().await
+}
+
+/// By its snapshot too, since a person may have used the name, or committed to a branch that a crash left.
+pub(crate) fn is_own_branch(name: &str, head: &Snapshot) -> bool {
+    name.strip_prefix(BRANCH_PREFIX).is_some_and(|event| {
+        summary::text(head, "tidegate.operation") == Some("simulate")
+            && summary::text(head, "tidegate.event") == Some(event)
+    })
 }
 
 /// The branches of trials, and those of their snapshots that nobody has made use of.
 fn leftovers(table: &Table) -> Result<(Vec<String>, Vec<i64>)> {
-    let (own, others): (Vec<_>, Vec<_>) =
-        table.refs()?.into_iter().partition(|(name, _)| name.starts_with(BRANCH_PREFIX));
+    let (own, others): (Vec<_>, Vec<_>) = table.refs()?.into_iter().partition(|(name, target)| {
+        table.metadata().snapshot_by_id(target.snapshot_id).is_some_and(|head| is_own_branch(name, head))
+    });
     let is_unused = |id: &i64| {
-        let is_trial = |snapshot: &iceberg::spec::SnapshotRef| {
-            tidegate_lake::summary::text(snapshot, "tidegate.operation") == Some("simulate")
-        };
-        table.metadata().snapshot_by_id(*id).is_some_and(is_trial)
-            && others.iter().all(|(_, target)| target.snapshot_id != *id)
+        others.iter().all(|(_, target)| target.snapshot_id != *id)
             && table.metadata().snapshots().all(|snapshot| snapshot.parent_snapshot_id() != Some(*id))
     };
     let ids = own.iter().map(|(_, target)| target.snapshot_id).filter(is_unused).collect();

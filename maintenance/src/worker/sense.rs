@@ -59,6 +59,7 @@ impl Maintainer {
         }
 
         let (mut bytes, mut wakes) = (None, vec![survey.retention.next_release(), orphans::next_listing(survey)]);
+        wakes.push(survey.notes.unproven.as_ref().map(|unproven| unproven.until));
         for operation in Operation::ALL {
             let is_free = free.contains(&operation);
             match survey
@@ -110,10 +111,7 @@ impl Maintainer {
     }
 
     pub(super) async fn attend(&self, name: &TableName, is_open: bool, request: Request) -> Result<Sensed> {
-        let mut survey = self.survey_now(name, Asker::default()).await?;
-        if survey.policy.enables(Operation::Compact) && self.catch_up(&survey, &request.cancel).await? {
-            survey = self.survey_now(name, Asker::default()).await?;
-        }
+        let survey = self.learned_survey(name, false, &request.cancel).await?;
         if survey.is_to_be_measured()
             && let Some(Err(error)) =
                 request.cancel.run_until_cancelled(orphans::measure(self, &survey, survey.now)).await

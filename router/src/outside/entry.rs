@@ -1,5 +1,7 @@
 //! One query that ran elsewhere, as an event of Trino's or a record of a log describes it.
 
+use std::collections::HashMap;
+
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use serde_json::Value as Json;
 use tidegate_model::{Error, ErrorKind, Result};
@@ -109,12 +111,15 @@ impl Entry {
     }
 
     /// With an id that is the same each time that its log is read. A short one may be no more than a row number.
-    pub fn identified(self, line: u64) -> Self {
+    ///
+    /// `seen` counts the log's records that are alike. One with a time is then known on any line of a later export.
+    pub fn identified(self, line: u64, seen: &mut HashMap<u64, u64>) -> Self {
         if self.id.len() >= 16 && !self.id.contains('\0') {
             return self;
         }
-        let essence = format!("{line} {} {:?} {}", self.id, self.at, self.sql);
-        Self { id: format!("{:016x}", twox_hash::XxHash3_64::oneshot(essence.as_bytes())), ..self }
+        let essence = twox_hash::XxHash3_64::oneshot(format!("{} {:?} {}", self.id, self.at, self.sql).as_bytes());
+        let number = if self.at.is_some() { *seen.entry(essence).and_modify(|count| *count += 1).or_default() } else { line };
+        Self { id: format!("{essence:016x}-{number}"), ..self }
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) fn records<'a>(file_name: &str, mut file: impl Read + 'a) -> Result<R
     let line_end = if start.contains('\r') && !start.contains('\n') { b'\r' } else { b'\n' };
     let file = BufReader::new(Cursor::new(opening).chain(file));
     match (header.trim(), &*extension, delimiter) {
-        (first, _, _) if first.starts_with('[') || first == "{" => whole_json(file),
+        (first, _, _) if opens_json(first) => Ok(json_items(file)),
         (first, ..) if first.starts_with('{') => Ok(json_lines(file, line_end)),
         (_, "json" | "jsonl" | "ndjson", _) => Ok(json_lines(file, line_end)),
         (first, "csv" | "tsv", None) if !first.is_empty() => {
@@ -73,23 +73,48 @@ fn lines(file: impl BufRead, line_end: u8) -> impl Iterator<Item = Result<(u64, 
         .map(|(number, line)| Ok((number, decode(&line.context(ErrorKind::Io, CANNOT_READ)?))))
 }
 
+/// An array, or an object over several lines. A log's line may start with a bracket too: `[INFO]`.
+fn opens_json(line: &str) -> bool {
+    line == "{" || line.strip_prefix('[').is_some_and(|rest| rest.trim_start().chars().next().is_none_or(|c| "{]".contains(c)))
+}
+
+fn entry(text: &str) -> Result<Option<Entry>> {
+    Entry::of_json(&serde_json::from_str::<Json>(text).context(ErrorKind::InvalidParameter, "it is no JSON")?)
+}
+
 fn json_lines<'a>(file: impl BufRead + 'a, line_end: u8) -> Records<'a> {
-    let entry =
-        |text: &str| Entry::of_json(&serde_json::from_str(text).context(ErrorKind::InvalidParameter, "it is no JSON")?);
     let filled = lines(file, line_end).filter(|line| !line.as_ref().is_ok_and(|(_, text)| text.trim().is_empty()));
     Box::new(filled.map(move |line| line.map(|(number, text)| (number, entry(&text)))))
 }
 
 /// An array's items are numbered in the place of lines.
-fn whole_json<'a>(file: impl BufRead) -> Result<Records<'a>> {
-    let mut items = Vec::new();
-    for value in serde_json::Deserializer::from_reader(file).into_iter::<Json>() {
-        match value.context(ErrorKind::InvalidParameter, "it is no JSON") {
-            Ok(Json::Array(values)) => items.extend(values.iter().map(Entry::of_json)),
-            value => items.push(value.and_then(|value| Entry::of_json(&value))),
+/// They are found by their brackets and parsed one by one, so that a bad one, or a file that is cut off, spoils no other.
+fn json_items<'a>(file: impl BufRead + 'a) -> Records<'a> {
+    let mut bytes = file.bytes();
+    let next = move || {
+        let (mut item, mut depth, mut is_in_text, mut is_escaped) = (Vec::new(), 0u64, false, false);
+        for byte in bytes.by_ref() {
+            let byte = match byte.context(ErrorKind::Io, CANNOT_READ) {
+                Ok(byte) => byte,
+                Err(error) => return Some(Err(error)),
+            };
+            match byte {
+                _ if is_in_text => (is_in_text, is_escaped) = (is_escaped || byte != b'"', !is_escaped && byte == b'\\'),
+                _ if item.is_empty() && (byte.is_ascii_whitespace() || b"[],".contains(&byte)) => continue,
+                b',' | b']' if depth == 0 => break,
+                b'"' => is_in_text = true,
+                b'{' => depth += 1,
+                b'}' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            item.push(byte);
+            if byte == b'}' && depth == 0 && !is_in_text {
+                break;
+            }
         }
-    }
-    Ok(Box::new((1..).zip(items).map(Ok)))
+        (!item.is_empty()).then_some(Ok(item))
+    };
+    Box::new((1..).zip(std::iter::from_fn(next)).map(|(number, item)| Ok((number, entry(&decode(&item?))))))
 }
 
 fn table<'a>(file: impl BufRead + 'a, delimiter: u8, line_end: u8) -> Records<'a> {

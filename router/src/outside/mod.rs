@@ -84,7 +84,7 @@ impl Router {
     /// `file_name` says which format to expect. An entry that is known already is not counted again.
     pub async fn import_log(self: &Arc<Self>, file_name: &str, file: impl Read, naming: &Naming) -> Result<Import> {
         let (mut count, mut import, now) = (Intake::default(), Import::default(), self.host().clock.now());
-        let max_age = self.config().state.query_max_age;
+        let (max_age, mut seen) = (self.config().state.query_max_age, HashMap::new());
         for record in log::records(file_name, file)? {
             let (line, entry) = record?;
             let (router, naming) = (self.clone(), naming.clone());
@@ -97,7 +97,7 @@ impl Router {
                 }
                 Ok(Some(entry)) => {
                     let operator = Principal { name: CLIENT_NAME.into(), proof: Proof::Operator };
-                    let entry = entry.identified(line);
+                    let entry = entry.identified(line, &mut seen);
                     self.compute
                         .run(async move { router.observations(&entry, Source::Logs, &naming, &operator).await })
                         .await

@@ -79,6 +79,7 @@ async fn a_pinned_layout_wins_and_a_declared_order_yields_only_if_allowed() {
         ("", "sort by text (the table's declared sort order) (replace_sort_order is off)"),
         ("replace_sort_order = true", "sort by key (filtered on by 50 of 50 queries)"),
         ("replace_sort_order = true\nsort_by = 'kind'", "sort by kind (the policy's sort_by)"),
+        ("sort_by = 'text'", "sort by text (the policy's sort_by); Bloom filters on key"),
         ("zorder_by = ['kind', 'id']", "Z-order by kind, id (the policy's zorder_by)"),
         ("layout = 'bin_pack'", "bin-pack"),
     ];

@@ -59,7 +59,7 @@ async fn sorting_stops_where_it_gained_nothing_and_a_regression_is_a_finding() {
     fixture.compact().await;
     fixture.measure(0.9, [1, 200]).await;
     let inspection = fixture.maintainer().inspect(&fixture.name).await.unwrap();
-    assert_eq!(inspection.choice, "bin-pack (sorting gained these queries nothing over bin-packing)");
+    assert_eq!(inspection.choice, "bin-pack (sorting gained these queries nothing over bin-packing); Bloom filters on key");
     let finding = inspection.assessment.finding(FindingKind::Regression).unwrap();
     assert!(finding.evidence.ends_with("like queries scan 1.5 times as much of the table"), "{finding:?}");
     assert!(finding.fix.ends_with(&format!("tidegate undo {}", inspection.cycles[0].event)));
@@ -96,4 +96,29 @@ async fn retention_is_recommended_by_how_far_back_queries_go() {
     traveller[0].access.travelled = Some(Duration::from_secs(110 * 3600));
     fixture.state.observe(&traveller).await.unwrap();
     assert!(fixture.simulate().await.advice[0].ends_with("raising snapshot_max_age to 10days"));
+}
+
+#[tokio::test]
+async fn a_layout_is_not_judged_by_a_few_files_or_by_a_few_of_its_queries() {
+    let partly = table("mode = 'auto'\npayback_margin = 1000\nmanifests = false", 10).await;
+    for commit in 0..6 {
+        partly.append(rows(ROWS + commit..ROWS + commit + 1)).await;
+    }
+    partly.measure(1.0, [1, 100]).await;
+    assert!(partly.work().await);
+    partly.measure(1.0, [1, 100]).await;
+
+    let imported = table("", 20).await;
+    imported.measure(0.6, [1, 100]).await;
+    let mut logged = imported.lookups("text", 600, 0..0).await;
+    logged.iter_mut().for_each(|query| query.source = tidegate_state::Source::Logs);
+    imported.state.observe(&logged).await.unwrap();
+    imported.compact().await;
+    imported.measure(0.9, [1, 200]).await;
+
+    for fixture in [partly, imported] {
+        let inspection = fixture.maintainer().inspect(&fixture.name).await.unwrap();
+        assert!(inspection.cycles[0].actual.is_some() && inspection.layout != Layout::BinPack, "{inspection:?}");
+        assert!(inspection.assessment.finding(FindingKind::Regression).is_none());
+    }
 }

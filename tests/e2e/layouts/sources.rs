@@ -173,10 +173,12 @@ async fn a_log_is_read_however_it_was_saved_and_a_bad_line_spoils_only_itself() 
         (format!("{}\n{{oops\n\n{}\n", json!({ "sql": first }), json!({ "Query": second })), Utc::now().format("%F"));
     let csv = format!("Query Text;Start Time\r\n\"{first}\";{today} 00:00\r\nx;yesterday\r\n\"{second}\";\r\n");
     let utf16: Vec<u8> = format!("\u{feff}{json_lines}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let logs: [(&str, Vec<u8>, u64); 7] = [
+    let logs: [(&str, Vec<u8>, u64); 9] = [
         ("a.jsonl", json_lines.clone().into(), 2),
         ("b.log", utf16, 2),
         ("c.json", format!("[{},7,{}]", json!({ "sql": first }), json!({ "sql": second })).into(), 2),
+        ("cut.json", format!("[{},\n{},{{\"sql\": \"S", json!({ "sql": first }), json!({ "sql": second })).into(), 3),
+        ("noisy.jsonl", format!("[INFO] start\n{}", json_lines.replace("{oops", "")).into(), 1),
         ("d.csv", format!("\u{feff}Last week;\r\n{}", csv.replace("yesterday", "46384.5")).into(), 4),
         ("e.txt", csv.chars().map(|c| c as u8).collect(), 3),
         ("f.sql", format!("{first};\r\nSELECT 'open FROM;\r\n{}", second.replace(" WHERE", "\r\nWHERE")).into(), 2),
@@ -190,4 +192,16 @@ async fn a_log_is_read_however_it_was_saved_and_a_bad_line_spoils_only_itself() 
         assert_eq!(fixture.observed().await.iter().map(filters).collect::<Vec<_>>(), ["text = é;1", "text = é;2"]);
         assert_eq!(fixture.import(name, &content, &[])["taken"], 0);
     }
+}
+
+#[tokio::test]
+async fn exports_that_overlap_count_each_record_once() {
+    let (fixture, at) = (small("").await, Utc::now());
+    let log = |ids: &[i32]| -> String {
+        ids.iter().map(|id| format!("{}\n", json!({ "at": at, "sql": format!("SELECT * FROM s.t WHERE id = {id}") }))).collect()
+    };
+    assert_eq!(fixture.import("monday.jsonl", log(&[1, 2, 2]), &[])["taken"], 3);
+    assert_eq!(fixture.import("tuesday.jsonl", log(&[2, 2, 3]), &[])["taken"], 1);
+    let import = fixture.import("bad.sql", "SELECT 1 FROM s.t;\nSELECT id FROM s.t WHERE 1 = 1 'secret';", &[]);
+    assert_eq!(import["problems"], json!(["bad.sql:2: cannot read the SQL at its line 1, column 32"]));
 }

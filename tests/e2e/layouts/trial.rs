@@ -102,3 +102,29 @@ async fn a_snapshot_of_a_trial_that_somebody_has_tagged_keeps_its_files() {
     assert_eq!(world.table().await.refs().unwrap().into_keys().collect::<Vec<_>>(), ["kept", "main"]);
     world.assert_every_snapshot_is_whole().await;
 }
+
+#[tokio::test]
+async fn a_branch_that_only_has_the_name_of_a_trial_is_left_alone() {
+    let world = queried(V2).await;
+    world.tag("tidegate-trial-mine", world.table().await.current().snapshot_id().unwrap()).await;
+    Worker::new(&world.maintainer()).round().await;
+    try_sort(&world.maintainer(), &world).await.unwrap();
+    assert_eq!(world.table().await.refs().unwrap().into_keys().collect::<Vec<_>>(), ["main", "tidegate-trial-mine"]);
+}
+
+#[tokio::test]
+async fn a_trial_that_fails_with_an_error_holds_up_no_compaction_and_bars_only_while_it_is_required() {
+    let fixture = table("require_trial = true", 20).await;
+    fixture.look_up("key", 60, 0..0).await;
+    fixture.maintainer().inspect(&fixture.name).await.unwrap();
+    let file = fixture.files().await[0].path.trim_start_matches("file://").to_owned();
+    std::fs::rename(&file, format!("{file}.away")).unwrap();
+    let compaction = || Request { only: vec![tidegate_model::Operation::Compact], ..Request::default() };
+    fixture.maintainer().maintain(&fixture.name, compaction()).await.unwrap_err();
+    std::fs::rename(format!("{file}.away"), &file).unwrap();
+
+    let report = fixture.maintainer().maintain(&fixture.name, compaction()).await.unwrap();
+    assert!(report.events[0].reason.contains("bin-pack (the best layout failed its trial on a branch: "), "{report:?}");
+    fixture.site.reconfigure(SMALL_BLOCKS);
+    assert!(fixture.simulate().await.choice.starts_with("sort by key"));
+}

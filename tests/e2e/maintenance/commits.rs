@@ -112,7 +112,7 @@ async fn scenario_12_a_process_that_dies_around_its_commit_loses_no_row_and_leav
         world.pass(3000);
         world.maintain(&[]).await;
         assert_eq!(parquet_files(&world), 1);
-        assert_eq!(world.state.tables_with_open_jobs().await.unwrap().len(), 0);
+        assert_eq!(world.state.open_jobs::<serde_json::Value>(world.table().await.uuid()).await.unwrap().len(), 0);
     }
 }
 

@@ -15,7 +15,7 @@ use tidegate_model::{Error, ErrorKind, Result, SortColumn, Value};
 use tidegate_state::Outcome;
 
 use super::selection::{Compaction, Job, Part};
-use crate::crew::cancelled;
+use crate::crew::unless_cancelled;
 use crate::journal::{Entry, Task, effect_of};
 use crate::visit::Visit;
 
@@ -62,7 +62,7 @@ pub(super) async fn run(
         }
         Ok(())
     };
-    let outcome = visit.request.cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(cancelled()));
+    let outcome = unless_cancelled(&visit.request.cancel, work).await;
     let outcome = outcome.map_err(|error: Error| error.about(format_args!("engine {engine_name}")));
     match (account(visit, &job.entry, start).await?, &outcome) {
         (true, Ok(())) => {}

@@ -82,6 +82,15 @@ pub(crate) async fn run(visit: &mut Visit, compaction: Compaction, reason: &str)
     outcome.and(hindered.map_or(Ok(()), |why| visit.skip(Operation::Compact, why)))
 }
 
+/// A trial keeps to the windows and budgets of the compaction that it is for, and does not hold up an erasure.
+pub(crate) async fn hindrance_to_trial(visit: &Visit, compaction: &Compaction) -> Result<Option<String>> {
+    match compaction.parts.first() {
+        Some(part) if part.is_forced && !visit.intent.is_by_person() => Ok(Some("an erasure goes first".into())),
+        Some(part) => hindrance(visit, part).await,
+        None => Ok(None),
+    }
+}
+
 async fn hindrance(visit: &Visit, part: &Part) -> Result<Option<String>> {
     let Trigger::Worker { is_open } = visit.intent.trigger else { return Ok(None) };
     for (scope, budget) in visit.survey.policies.budgets(&visit.table().name) {

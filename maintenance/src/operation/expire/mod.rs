@@ -26,7 +26,7 @@ pub(crate) use retention::{Keeper, Retention};
 
 use super::reach::{Reach, Root};
 use crate::activity::after;
-use crate::crew::cancelled;
+use crate::crew::unless_cancelled;
 use crate::journal::{Entry, Job, Task};
 use crate::notes::{LostRef, Notes};
 use crate::plan::{Intent, Need, Scope, Work};
@@ -182,7 +182,7 @@ pub(crate) async fn settle(visit: &mut Visit) -> Result<()> {
             reach.extend(&table, &Root::all(&table, &lost_refs), |_| {}).await?;
             let expired = if may_delete { &expired[..] } else { &[] };
             let release = Release::new(&table, &mut reach).of(expired);
-            visit.request.cancel.run_until_cancelled(release).await.unwrap_or_else(|| Err(cancelled()))
+            unless_cancelled(&visit.request.cancel, release).await
         };
         match released.await {
             Ok(_) if expired.is_empty() && !expiry.snapshots.is_empty() => {

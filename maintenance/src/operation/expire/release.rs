@@ -63,7 +63,7 @@ impl<'a> Release<'a> {
             }
         }
 
-        let reads = manifests.values().map(|manifest| table.reread_manifest(manifest).map(unless_missing).boxed());
+        let reads = manifests.values().map(|manifest| table.skim_manifest(manifest).map(unless_missing).boxed());
         let mut entries = stream::iter(reads.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE);
         while let Some(files) = entries.try_next().await? {
             files.iter().for_each(|file| self.take(&file.path, file.bytes));

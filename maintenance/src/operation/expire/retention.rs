@@ -11,7 +11,7 @@ use tidegate_lake::{Table, summary, undone_by_guard};
 use tidegate_model::Result;
 
 use crate::activity::{after, instant, time_of};
-use crate::operation::trial::BRANCH_PREFIX;
+use crate::operation::trial::is_own_branch;
 
 const FOR_EVER: DateTime<Utc> = DateTime::<Utc>::MAX_UTC;
 const LOGS_FOLLOWED: usize = 40;
@@ -80,8 +80,8 @@ impl Retention {
         let (table_age, table_count) = (setting("max-snapshot-age-ms")?, setting("min-snapshots-to-keep")?);
         let mut on_branches = HashSet::new();
         for (name, reference) in table.refs()? {
-            self.has_trial |= name.starts_with(BRANCH_PREFIX);
             let Some(target) = table.metadata().snapshot_by_id(reference.snapshot_id) else { continue };
+            self.has_trial |= is_own_branch(&name, target);
             let (SnapshotRetention::Branch { max_ref_age_ms, .. } | SnapshotRetention::Tag { max_ref_age_ms }) =
                 reference.retention;
             let until = match (undone_by_guard(&name), max_ref_age_ms.or(setting("max-ref-age-ms")?)) {

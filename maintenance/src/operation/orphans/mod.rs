@@ -25,7 +25,7 @@ pub(crate) use neighbours::Neighbours;
 use super::expire;
 use super::reach::{Reach, Root};
 use crate::activity::after;
-use crate::crew::cancelled;
+use crate::crew::unless_cancelled;
 use crate::journal::Task;
 use crate::notes::{LastSweep, Notes};
 use crate::plan::{Intent, Need, Trigger, Work};
@@ -82,8 +82,7 @@ pub(crate) async fn run(visit: &mut Visit) -> Result<()> {
     let (maintainer, survey) = (visit.maintainer.clone(), visit.survey.clone());
     let (as_of, entry) =
         (visit.intent.approved().map_or(maintainer.now(), |plan| plan.planned_at), visit.entry("orphans", ""));
-    let found = visit.request.cancel.run_until_cancelled(measure(&maintainer, &survey, as_of)).await;
-    let found = match found.unwrap_or_else(|| Err(cancelled())) {
+    let found = match unless_cancelled(&visit.request.cancel, measure(&maintainer, &survey, as_of)).await {
         Ok(found) if found.files.is_empty() => return visit.refresh().await,
         Ok(found) => found,
         Err(error) if error.kind == ErrorKind::PermissionDenied && visit.intent.is_by_person() => {
