@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use crate::measure::require;
 use crate::server::Server;
-use crate::site::{CATALOG, Site};
+use crate::site::Site;
 
 const MAX_GROWTH: f64 = 1.25;
 /// Long enough for a server that buffered to take in the whole table.
@@ -32,11 +32,7 @@ type Arrivals = BoxStream<'static, Result<u64>>;
 
 pub async fn run(options: Options) -> Result<()> {
     let site = Site::new()?;
-    let folder = site.path().display();
-    let toml = format!(
-        "policy.mode = 'off'\n[catalogs.{CATALOG}]\ntype = 'sql'\nuri = 'sqlite://{folder}/catalog.db'\n\
-         warehouse = 'file://{folder}/warehouse'\n"
-    );
+    let toml = format!("policy.mode = 'off'\n{}", site.catalog());
     let sizes = [options.rows / 10, options.rows];
     let loader = Server::over(&toml, "public").await?;
     for rows in sizes {

@@ -4,6 +4,7 @@ mod cleanup;
 mod compaction;
 mod duckdb;
 mod export;
+mod guards;
 mod lake_tables;
 mod layouts;
 mod lineitem;
@@ -42,6 +43,8 @@ enum Benchmark {
     Mixed(mixed::Options),
     /// The server's memory while a slow client reads a large table, on each protocol.
     Export(export::Options),
+    /// A lookup under all four guards, beside one under none.
+    Guards(guards::Options),
     /// The worker's sensing of 2,000 tables, beside that of 200.
     Sensing(sensing::Options),
     /// Expiry and orphan removal of 10,000 and 100,000 files, beside Spark's procedures.
@@ -63,6 +66,7 @@ async fn main() -> ExitCode {
         Benchmark::Trino(options) => trino::run(options).await,
         Benchmark::Mixed(options) => mixed::run(options).await,
         Benchmark::Export(options) => export::run(options).await,
+        Benchmark::Guards(options) => guards::run(options).await,
         Benchmark::Sensing(options) => sensing::run(options).await,
         Benchmark::Cleanup(options) => cleanup::run(options).await,
         Benchmark::Layouts(options) => layouts::contest::run(options).await,

@@ -40,14 +40,18 @@ impl Site {
         self.0.path()
     }
 
+    /// Its catalog, as a line of a config.
+    pub fn catalog(&self) -> String {
+        let folder = self.path().display();
+        format!(
+            "catalogs.{CATALOG} = {{ type = 'sql', uri = 'sqlite://{folder}/catalog.db', warehouse = '{folder}/warehouse' }}\n"
+        )
+    }
+
     /// The defaults, but for `settings`, which are dotted keys.
     pub fn config(&self, settings: &str) -> Result<Config> {
-        let (path, folder) = (self.path().join("tidegate.toml"), self.path().display());
-        let text = format!(
-            r#"state.url = "sqlite://{folder}/state.db"
-catalogs.{CATALOG} = {{ type = "sql", uri = "sqlite://{folder}/catalog.db", warehouse = "file://{folder}/warehouse" }}
-{settings}"#
-        );
+        let path = self.path().join("tidegate.toml");
+        let text = format!("state.url = 'sqlite://{}/state.db'\n{}{settings}", self.path().display(), self.catalog());
         std::fs::write(&path, text).context(ErrorKind::Io, path.display())?;
         Config::load(Some(&path))
     }

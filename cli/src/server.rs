@@ -158,6 +158,8 @@ impl Server {
             Protocol::Postgres => self.parts.spawn(frontend::postgres::serve(socket, router.clone(), endpoint)),
             Protocol::Flight => self.parts.spawn(frontend::flight::serve(socket, router.clone(), endpoint)),
             Protocol::MySql => self.parts.spawn(frontend::mysql::serve(socket, router.clone(), endpoint)),
+            // It is on the HTTP listener.
+            Protocol::Mcp => return,
         };
     }
 }

@@ -78,6 +78,8 @@ pub struct GroupSettings {
     pub max_cost: Option<f64>,
     /// The largest share of its queries that may go to a runner-up, to measure it.
     pub exploration: f64,
+    #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    pub guards: Vec<String>,
     listen: GroupListen,
 }
 
@@ -114,6 +116,7 @@ impl GroupSettings {
             latency_target: None,
             max_cost: None,
             exploration: 0.05,
+            guards: Vec::new(),
             listen: GroupListen::default(),
         }
     }

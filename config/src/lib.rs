@@ -8,8 +8,10 @@ mod duration;
 mod engine;
 mod engine_terms;
 mod group;
+mod guard;
 mod load;
 mod location;
+mod mcp;
 mod one_or_more;
 mod permissions;
 mod policy;
@@ -33,7 +35,9 @@ pub use credential::{PasswordHash, TokenHash};
 pub use database::DatabaseUrl;
 pub use engine::*;
 pub use group::{Dialect, GroupSettings, Strategy};
+pub use guard::{Guard, Mask, MaskRule};
 pub use location::absolute_location;
+pub use mcp::McpSettings;
 pub use one_or_more::OneOrMore;
 pub use permissions::{Level, Permissions, Principal, Proof};
 pub use policy::{LAKE, LayoutChoice, Mode, Policies, Policy, PolicyDocument, Schedule, Setting, Source, Window};
@@ -68,6 +72,8 @@ pub struct Config {
     pub tls: Option<TlsSettings>,
     pub roles: BTreeMap<String, RoleSettings>,
     pub rules: Vec<Rule>,
+    pub guards: BTreeMap<String, Guard>,
+    pub mcp: McpSettings,
     /// Where it was read from, or would have been.
     #[serde(skip)]
     pub file: PathBuf,

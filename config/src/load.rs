@@ -7,7 +7,7 @@ use tidegate_model::{Context, Error, ErrorKind, Result, nearest_spelling};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use crate::{Config, Invalid, Secret, catalog, routing, users};
+use crate::{Config, Invalid, Secret, catalog, guard, routing, users};
 
 const DEFAULT_FILE: &str = "tidegate.toml";
 /// Holds whatever the config gives no other place, beside the config file.
@@ -54,7 +54,8 @@ impl Config {
         catalog::complete(self, folder, &data)?;
         routing::complete(self, folder)?;
         self.policy.validate(self)?;
-        users::complete(self, folder)
+        users::complete(self, folder)?;
+        guard::complete(self)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::Deserialize;
-use tidegate_model::{ByteSize, Health, Shape, StatementKind};
+use tidegate_model::{ByteSize, Health, Shape, StatementKind, TableName};
 
 use crate::{Config, Invalid, OneOrMore};
 
@@ -70,6 +70,16 @@ impl Condition {
             || self.min_bytes.or(self.max_bytes).is_some()
             || self.health.is_some()
     }
+
+    pub(crate) fn validate(&self, path: &[&str], config: &Config) -> Result<(), Invalid> {
+        for role in self.role.iter().flat_map(|roles| &roles.0) {
+            Invalid::unless_defined(&[path, &["role"]].concat(), "role", role, &config.roles)?;
+        }
+        if self.min_bytes.zip(self.max_bytes).is_some_and(|(min, max)| min > max) {
+            return Err(Invalid::at(&[path, &["min_bytes"]].concat(), "is over max_bytes, so nothing matches"));
+        }
+        Ok(())
+    }
 }
 
 impl Display for Condition {
@@ -97,12 +107,7 @@ impl Display for Condition {
 impl Rule {
     pub(crate) fn validate(&self, index: usize, config: &Config) -> Result<(), Invalid> {
         let index = &index.to_string();
-        for role in self.when.role.iter().flat_map(|roles| &roles.0) {
-            Invalid::unless_defined(&["rules", index, "when", "role"], "role", role, &config.roles)?;
-        }
-        if self.when.min_bytes.zip(self.when.max_bytes).is_some_and(|(min, max)| min > max) {
-            return Err(Invalid::at(&["rules", index, "when", "min_bytes"], "is over max_bytes, so nothing matches"));
-        }
+        self.when.validate(&["rules", index, "when"], config)?;
         let Action::Group(group) = &self.action else { return Ok(()) };
         Invalid::unless_defined(&["rules", index, "group"], "group", group, &config.groups)?;
         if config.groups[group].dialect.is_native() && self.when.needs_plan() {
@@ -122,11 +127,12 @@ pub enum Protocol {
     Postgres,
     Flight,
     MySql,
+    Mcp,
 }
 
 impl Protocol {
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Postgres, Self::Flight, Self::MySql].into_iter().find(|protocol| protocol.to_string() == name)
+        [Self::Postgres, Self::Flight, Self::MySql, Self::Mcp].into_iter().find(|protocol| protocol.to_string() == name)
     }
 }
 
@@ -144,6 +150,12 @@ pub struct Pattern(pub String);
 impl Pattern {
     pub fn matches(&self, text: &str) -> bool {
         matches_wildcards(&self.0.to_lowercase(), &text.to_lowercase())
+    }
+
+    /// With or without its catalog, or by its own name alone.
+    pub fn names(&self, table: &TableName) -> bool {
+        let full_name = table.to_string();
+        [&full_name, &full_name[table.catalog.len() + 1..], &table.table].iter().any(|name| self.matches(name))
     }
 }
 

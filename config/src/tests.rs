@@ -124,6 +124,13 @@ fn mistakes_name_the_file_line_key_and_nearest_spelling() {
             "t.toml:4: catalogs.c.storage.s3.access_key_id:",
             "secret_access_key",
         ),
+        ("[guards.g]\nmax_cost = -1", "t.toml:2: guards.g.max_cost:", "not negative"),
+        ("[guards.g]\nmasks = [{ with = 'hide' }]", "t.toml:2: guards.g.masks:", "`columns` or `property`"),
+        ("[guards.g]\nmasks = [{ columns = 'a', with = 'hash' }]", "t.toml:1: guards.g.hash_key:", "16 characters"),
+        ("[guards.g]\napprovals = [{ role = 'nobody' }]", "t.toml:2: guards.g.approvals.0.role:", "nobody"),
+        ("[guards.small]\n[roles.a]\nguards = ['smal']", "t.toml:3: roles.a.guards:", "`small`"),
+        ("[mcp]\nguards = 'none'", "t.toml:2: mcp.guards:", "none"),
+        ("[mcp]\npage_size = '10B'", "t.toml:2: mcp.page_size:", "1KiB"),
         ("\n[listen", "t.toml:2:", "]"),
     ];
     for (text, place, advice) in cases {

@@ -22,6 +22,8 @@ pub struct UserSettings {
     write: Vec<Securable>,
     admin: Vec<Securable>,
     groups: Vec<String>,
+    #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    pub guards: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -33,6 +35,8 @@ pub struct RoleSettings {
     write: Vec<Securable>,
     admin: Vec<Securable>,
     groups: Vec<String>,
+    #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    pub guards: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

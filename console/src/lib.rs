@@ -2,8 +2,9 @@
 
 mod body;
 mod listener;
+mod login;
+mod mcp;
 mod probes;
-mod same_machine;
 mod served_catalog;
 mod trino_events;
 
@@ -32,6 +33,7 @@ pub async fn serve(
 ) -> Result<()> {
     let running = TaskTracker::new();
     let routes = probes::routes(lake.clone()).merge(trino_events::routes(router.clone()));
+    let routes = routes.merge(mcp::routes(router.clone(), shutdown.clone()));
     let routes = routes.merge(served_catalog::routes(router, lake, state, running.clone()));
     let listener = listener::Listener(Socket::accepted(listener, tls.as_ref(), "http/1.1")?);
     let routes = routes.into_make_service_with_connect_info::<listener::Peer>();

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Query, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::routing::post;
 use tidegate_model::{Context, ErrorKind};
-use tidegate_router::{Credentials, Naming, Router};
+use tidegate_router::{Naming, Router};
 use tokio::sync::Semaphore;
 
 use crate::listener::Peer;
 use crate::served_catalog::Failure;
-use crate::{body, same_machine};
+use crate::{body, login};
 
 /// Each is read whole and planned. Further ones wait.
 const EVENTS_AT_ONCE: usize = 4;
@@ -29,12 +29,7 @@ async fn receive(
     Query(catalogs): Query<HashMap<String, String>>,
     request: Request,
 ) -> Result<StatusCode, Failure> {
-    if !router.has_logins() {
-        same_machine::check(request.headers())?;
-    }
-    let credentials =
-        Credentials::from_header(request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes()))?;
-    let sender = router.log_in(credentials, peer).await?;
+    let sender = login::principal(&router, request.headers(), peer).await?;
     let _turn = turns.acquire().await.context(ErrorKind::ShuttingDown, "the listener")?;
     router
         .observe_trino_event(body::read(request.into_body()).await, Naming { catalogs, schema: None }, sender)

@@ -24,6 +24,17 @@ pub enum Work {
     Native(Arc<NativeStatement>),
 }
 
+impl Work {
+    /// Of what it reads.
+    pub fn plan(&self) -> Option<&QueryPlan> {
+        match self {
+            Self::Query(plan) => Some(plan),
+            Self::Write(write) => Some(write.plan()),
+            Self::Native(_) => None,
+        }
+    }
+}
+
 /// Text in the engine's own dialect, sent as it is. Catalog and schema are the session's, by our names.
 #[derive(Debug)]
 pub struct NativeStatement {

@@ -15,7 +15,7 @@ use tidegate_model::{Context, ErrorKind, Result};
 use crate::manifest::{ColumnMetrics, Content, FileEntry};
 use crate::partition::{self, Partition};
 use crate::types::query_type;
-use crate::{TableVersion, values};
+use crate::{Masks, TableVersion, values};
 
 const NAMES: &str = "snapshots, history, refs, files, manifests and partitions";
 
@@ -50,13 +50,16 @@ fn instant() -> DataType {
 
 impl TableVersion {
     /// The files, manifests and partitions are this version's. The rest describe the whole table.
-    pub async fn metadata_table(&self, name: &str) -> Result<RecordBatch> {
+    pub async fn metadata_table(&self, name: &str, masks: &Masks) -> Result<RecordBatch> {
+        let conceals_partitions = masks.conceals_partitions(&self.table);
         let rows = match name {
-            "snapshots" => self.snapshots(),
+            "files" | "partitions" if conceals_partitions => Err(ErrorKind::PermissionDenied
+                .error(format!("its {name} cannot be listed, as it is partitioned by a masked column"))),
+            "snapshots" => self.snapshots(conceals_partitions),
             "history" => self.history(),
             "refs" => self.refs(),
             "manifests" => self.manifests().await,
-            "files" => self.live_entries().await.and_then(|files| self.files(&files)),
+            "files" => self.live_entries().await.and_then(|files| self.files(&files, masks)),
             "partitions" => self.live_entries().await.and_then(|files| self.partitions(&files)),
             _ => {
                 Err(ErrorKind::UndefinedTable.error(format!("it has no metadata table \"{name}\"; there are {NAMES}")))
@@ -65,7 +68,7 @@ impl TableVersion {
         rows.map_err(|error| self.table.blame(error))
     }
 
-    fn snapshots(&self) -> Result<RecordBatch> {
+    fn snapshots(&self, conceals_partitions: bool) -> Result<RecordBatch> {
         let mut snapshots: Vec<_> = self.table.metadata().snapshots().collect();
         snapshots.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
         batch(
@@ -77,7 +80,9 @@ impl TableVersion {
                 ("operation", Utf8, &|snapshot| json!(snapshot.summary().operation.as_str())),
                 ("manifest_list", Utf8, &|snapshot| json!(snapshot.manifest_list())),
                 ("summary", map_of(Utf8, Utf8), &|snapshot| {
-                    json!(BTreeMap::from_iter(&snapshot.summary().additional_properties))
+                    let mut summary = BTreeMap::from_iter(&snapshot.summary().additional_properties);
+                    summary.retain(|key, _| !(conceals_partitions && key.starts_with("partitions.")));
+                    json!(summary)
                 }),
             ],
         )
@@ -158,10 +163,11 @@ impl TableVersion {
         Ok(manifests.iter().flat_map(|entries| entries.iter().cloned()).collect())
     }
 
-    fn files(&self, files: &[Arc<FileEntry>]) -> Result<RecordBatch> {
+    fn files(&self, files: &[Arc<FileEntry>], masks: &Masks) -> Result<RecordBatch> {
         let by_column = |file: &FileEntry, value: &dyn Fn(i32, ColumnMetrics<'_>) -> Json| -> Json {
             file.metrics
                 .columns()
+                .filter(|(id, _)| !masks.conceals(*id))
                 .map(|(id, column)| (id.to_string(), value(id, column)))
                 .filter(|(_, value)| !value.is_null())
                 .collect()

@@ -64,7 +64,8 @@ impl Survey {
         let (cycle, how) = self.notes.lessons.regression(self.now).filter(|_| !self.notes.is_undone)?;
         let fix = match cycle.operation {
             Operation::Compact => {
-                let undoing = [&cycle.event].into_iter().chain(&cycle.earlier_events).map(|id| format!("tidegate undo {id}"));
+                let undoing =
+                    [&cycle.event].into_iter().chain(&cycle.earlier_events).map(|id| format!("tidegate undo {id}"));
                 format!("pin a layout in the policy, or run: {}", undoing.collect::<Vec<_>>().join(" && "))
             }
             _ => "raise the policy's max_manifests".into(),

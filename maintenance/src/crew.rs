@@ -49,7 +49,10 @@ pub(crate) fn cancelled() -> Error {
 }
 
 /// For work that leaves nothing behind if it is dropped.
-pub(crate) async fn unless_cancelled<T>(cancel: &CancellationToken, work: impl Future<Output = Result<T>>) -> Result<T> {
+pub(crate) async fn unless_cancelled<T>(
+    cancel: &CancellationToken,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
     cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(cancelled()))
 }
 

@@ -55,6 +55,7 @@ pub struct Inspection {
     pub queries_on_record: u64,
     /// The sample of them that `columns` and `engines` count.
     pub queries: usize,
+    pub queries_by_agents: usize,
     pub engines: BTreeMap<String, usize>,
     pub columns: Vec<ColumnUse>,
     pub layout: Layout,
@@ -99,6 +100,7 @@ impl Maintainer {
             commits_last_hour: survey.activity.commits_last_hour,
             queries_on_record: survey.workload.queries,
             queries: survey.workload.sample.len(),
+            queries_by_agents: survey.workload.by_agents(),
             engines: survey.workload.by_engine(),
             columns: survey.workload.columns.clone(),
             layout: survey.layout().clone(),

@@ -160,10 +160,7 @@ impl Maintainer {
             let outcome = async {
                 visit.check_may_go_on()?;
                 visit.recover().await?;
-                trial = Some(
-                    trial::run(&mut visit, &design, &findings.quantiles)
-                        .await?,
-                );
+                trial = Some(trial::run(&mut visit, &design, &findings.quantiles).await?);
                 Ok(())
             };
             let outcome = outcome.await;

@@ -75,6 +75,8 @@ pub enum ErrorKind {
     OutOfMemory,
     TooLarge,
     TooComplex,
+    /// A guard's limit or budget.
+    OverLimit,
     Cancelled,
     TimedOut,
     SnapshotTooOld,
@@ -157,6 +159,7 @@ impl ErrorKind {
             Self::OutOfMemory => "53200",
             Self::TooLarge => "54000",
             Self::TooComplex => "54001",
+            Self::OverLimit => "53400",
             Self::Cancelled | Self::TimedOut => "57014",
             Self::SnapshotTooOld => "72000",
             Self::ShuttingDown => "57P01",

@@ -12,6 +12,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tidegate_config::Dialect;
 use tidegate_engines::Batches;
+use tidegate_lake::Masks;
 use tidegate_model::ByteSize;
 use tidegate_sql::QueryPlan;
 use uuid::Uuid;
@@ -56,6 +57,7 @@ struct Version {
     snapshot: Option<i64>,
     schema: i32,
     name_mapping: Option<String>,
+    masks: Option<Masks>,
 }
 
 #[derive(Debug)]
@@ -94,12 +96,14 @@ impl ResultCache {
         {
             return None;
         }
-        let tables = plan.scans.iter().map(|scan| &scan.table.version).map(|version| Version {
-            table: version.table.uuid(),
-            snapshot: version.snapshot_id(),
-            schema: version.schema.schema_id(),
-            name_mapping: version.table.metadata().properties().get("schema.name-mapping.default").cloned(),
-        });
+        let tables =
+            plan.scans.iter().map(|scan| (&scan.table.version, scan.table.masks())).map(|(version, masks)| Version {
+                masks: masks.cloned(),
+                table: version.table.uuid(),
+                snapshot: version.snapshot_id(),
+                schema: version.schema.schema_id(),
+                name_mapping: version.table.metadata().properties().get("schema.name-mapping.default").cloned(),
+            });
         let mut hasher = DefaultHasher::new();
         plan.analyzed.hash(&mut hasher);
         Some(Key {

@@ -9,6 +9,7 @@ mod compute;
 mod dispatch;
 mod engines;
 pub mod frontend;
+mod guard;
 mod health;
 mod login;
 mod native;

@@ -39,7 +39,7 @@ pub(crate) struct Request {
 }
 
 impl Request {
-    /// Plan and estimate, route, admit, run. The trace is recorded when the rows end.
+    /// Plan and estimate, route and guard, admit, run. The trace is recorded when the rows end.
     pub async fn query(&self, query: &Query) -> Result<Rows> {
         let mut trace = Trace::start(self);
         let run = async {
@@ -59,6 +59,7 @@ impl Request {
         let run = async {
             let write = Arc::new(self.unless_cancelled(plan).await?);
             let mut dispatch = self.unless_cancelled(Dispatch::begin(self, Outline::write(&write), &mut trace)).await?;
+            self.unless_cancelled(self.prepare_schema(&write)).await?;
             let effect = dispatch.write(&Work::Write(write.clone())).await?;
             Ok(if let Effect::Written(rows) = effect { rows } else { None })
         };

@@ -14,6 +14,7 @@ use tidegate_state::{Recorder, State};
 
 use crate::admission::Admission;
 use crate::compute::Compute;
+use crate::guard::Ledgers;
 use crate::health::HealthBoard;
 use crate::login::Gate;
 use crate::policies::PolicyBoard;
@@ -42,6 +43,7 @@ pub struct Router {
     pub(crate) last_abandoned: Arc<Mutex<Option<Instant>>>,
     pub(crate) compute: Compute,
     pub(crate) gate: Gate,
+    pub(crate) ledgers: Ledgers,
     pub(crate) seats: Arc<Seats>,
     pub(crate) started: DateTime<Utc>,
 }
@@ -65,6 +67,7 @@ impl Router {
             policies,
             last_abandoned: Arc::default(),
             gate: Gate::new()?,
+            ledgers: Ledgers::default(),
             seats: Arc::default(),
             started: lake.host().clock.now(),
             admission,

@@ -1,4 +1,4 @@
-//! The one place where a name in a statement becomes a table.
+//! The one place where a name in a statement becomes a table. Grants and masks attach here.
 
 use std::sync::Arc;
 
@@ -30,13 +30,15 @@ impl Tables for Request {
             }
             if let Some(table) = self.readable(name).await? {
                 let staging = self.transaction.as_ref().filter(|_| reference.as_of.is_none()).map(|own| &own.staging);
-                return version(staging.iter().fold(table, |table, staging| staging.overlay(table)))
-                    .map(Source::Iceberg);
+                let masks = self.guards_within_reach().masks(&table);
+                let version = version(staging.iter().fold(table, |table, staging| staging.overlay(table)))?;
+                return Ok(if masks.is_empty() { Source::Iceberg(version) } else { Source::Masked(version, masks) });
             }
             if let Some((base, part)) = name.table.rsplit_once('$').filter(|(base, _)| !base.is_empty())
                 && let Some(table) = self.readable(&TableName { table: base.to_owned(), ..name.clone() }).await?
             {
-                return version(table)?.metadata_table(part).await.and_then(view);
+                let masks = self.guards_within_reach().masks(&table);
+                return version(table)?.metadata_table(part, &masks).await.and_then(view);
             }
         }
         self.granted(&reference.name, Level::Read)?;

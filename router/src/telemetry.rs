@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tidegate_config::EngineSettings;
+use tidegate_config::{Dialect, EngineSettings};
 use tidegate_engines::Caller;
 use tidegate_model::{Error, Result, TableAccess};
-use tidegate_sql::QueryPlan;
+use tidegate_sql::{Command, QueryPlan, Statement};
 use tidegate_state::{PassedOver, QueryRecord, Recorder, RoutingRecord};
 
 use crate::dispatch::Meter;
 use crate::engines::Member;
+use crate::guard::without_values;
+use crate::native::Text;
 use crate::pipeline::Request;
 use crate::route::{GroupChoice, Route, TableEstimate};
 
@@ -35,7 +37,7 @@ fn cut(text: &str, max_bytes: usize) -> String {
     text[..text.floor_char_boundary(max_bytes)].replace('\0', "\u{fffd}")
 }
 
-fn storable(text: &str) -> String {
+pub(crate) fn storable(text: &str) -> String {
     cut(text, MAX_TEXT_BYTES)
 }
 
@@ -43,6 +45,7 @@ impl Trace {
     pub fn start(request: &Request) -> Self {
         let routing = RoutingRecord {
             catalog: request.identity.catalog.clone(),
+            is_native: request.is_native(),
             search_path: storable(request.settings.value("search_path")),
             ..RoutingRecord::default()
         };
@@ -66,7 +69,7 @@ impl Trace {
         // Native text may be about any table.
         let hides_literals = request.is_native() && !request.router.policies.in_force().keeps_all_literals();
         if hides_literals {
-            record.sql = storable(&request.text_without_literals());
+            record.sql = storable(&text_without_literals(&request.statement));
         }
         Self { recorder, record, started: Instant::now(), queued, run: None, is_complete: false, hides_literals }
     }
@@ -87,7 +90,7 @@ impl Trace {
     pub fn note_accesses(&mut self, request: &Request, mut accesses: Vec<TableAccess>) {
         if request.router.hide_literals(&mut accesses) {
             self.hides_literals = true;
-            self.record.sql = storable(&request.text_without_literals());
+            self.record.sql = storable(&text_without_literals(&request.statement));
         }
         self.record.tables = accesses;
     }
@@ -154,13 +157,11 @@ impl Trace {
     }
 }
 
-impl Request {
-    /// Of native text only the first words, since each dialect has its own ways to write a literal.
-    pub fn text_without_literals(&self) -> String {
-        match self.is_native() {
-            true => format!("{} …", self.native_text().tag()),
-            false => tidegate_sql::without_literals(self.statement.text()),
-        }
+/// Of native text only the first words, since each dialect has its own ways to write a literal.
+pub(crate) fn text_without_literals(statement: &Statement) -> String {
+    match statement.command() {
+        Command::Native => format!("{} …", Text::of(statement.text(), Dialect::Trino).tag()),
+        _ => tidegate_sql::without_literals(statement.text()),
     }
 }
 
@@ -175,15 +176,7 @@ impl Drop for Trace {
             record.routing.cost = Some(engine.cost(meter.read(), record.scanned().bytes));
         }
         if self.hides_literals {
-            // Errors quote values, and so do engines that decline.
-            record.routing.sent_sql = None;
-            record.error.iter_mut().for_each(|error| error.truncate(error.find(':').unwrap_or(0)));
-            record
-                .routing
-                .passed_over
-                .iter_mut()
-                .filter(|it| it.is_unable)
-                .for_each(|it| it.reason = "it declined".into());
+            without_values(record);
         }
         if !self.is_complete {
             record.error.get_or_insert_with(|| "the client did not read to the end".into());

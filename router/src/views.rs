@@ -11,10 +11,11 @@ use chrono::{DateTime, Utc};
 use tidegate_lake::types::UTC;
 use tidegate_model::{Assessment, Context, ErrorKind, Result, TableName, TableProfile};
 use tidegate_sql::system::OWN_SCHEMA;
-use tidegate_state::{Event, QueryRecord};
+use tidegate_state::{Event, Outcome, QueryRecord};
 
 use crate::admission::Load;
 use crate::engines::{Breaker, Member};
+use crate::guard::{without_partitions, without_values};
 use crate::pipeline::Request;
 
 pub(crate) const NAMES: [&str; 4] = ["queries", "engines", "tables", "events"];
@@ -23,24 +24,43 @@ const MAX_ROWS: u32 = 100_000;
 
 type Columns = Vec<(&'static str, ArrayRef)>;
 
-/// Only an administrator sees the queries of others, and the events that are about no table.
+/// Only an administrator sees the queries and refusals of others, and the events that are about no table.
 pub(crate) async fn read(request: &Request, view: &str) -> Result<RecordBatch> {
     let (router, is_administrator) = (&request.router, request.permissions().is_administrator());
+    // Anyone's query may have named a value of a column that is masked for this user.
+    let is_masked = request.guards_within_reach().has_masks();
     batch(match view {
         "queries" => {
             router.flush().await;
             let mut rows = router.state.recent_queries(MAX_ROWS).await?;
             rows.retain(|query| is_administrator || query.user == request.identity.principal.name);
+            for query in rows.iter_mut().filter(|_| is_masked) {
+                let is_legible = !query.routing.is_native;
+                query.sql = if is_legible { tidegate_sql::without_literals(&query.sql) } else { "…".into() };
+                without_values(query);
+            }
             queries(&rows)
         }
         "engines" => engines(&engine_rows(request).await),
-        "tables" => tables(&table_rows(request).await),
+        "tables" => {
+            let mut rows = table_rows(request).await;
+            let errors = rows.iter_mut().filter_map(|(_, row)| row.as_mut().err()).filter(|_| is_masked);
+            errors.for_each(|error| error.message = without_partitions(&error.message));
+            tables(&rows)
+        }
         "events" => {
+            router.flush().await;
             let mut rows = router.state.recent_events(None, MAX_ROWS).await?;
             let is_readable = |table: &str| {
                 router.lake.parse_table_name(table).is_ok_and(|name| request.permissions().on_table(&name).is_some())
             };
-            rows.retain(|event| is_administrator || is_readable(&event.table));
+            let is_own = |event: &Event| event.actor == request.identity.principal.name;
+            rows.retain(|event| {
+                is_administrator || if event.trigger == "guard" { is_own(event) } else { is_readable(&event.table) }
+            });
+            for event in rows.iter_mut().filter(|event| is_masked && matches!(event.outcome, Outcome::Failed { .. })) {
+                event.outcome = Outcome::Failed { error: "its cause is not shown under a mask".into() };
+            }
             events(&rows)
         }
         _ => {

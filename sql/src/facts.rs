@@ -147,6 +147,7 @@ impl Mention {
         for filters in &self.filters_by_scan {
             sets.push(self.table.files(filters).await?);
         }
+        let bytes = sets.iter().map(|set| set.size.bytes).fold(0, u64::saturating_add);
         let files = match &sets[..] {
             [only] => only.clone(),
             sets => Arc::new(FileSet::union(sets)),
@@ -166,7 +167,7 @@ impl Mention {
             ..version.access(now)
         };
         let access = access.filtered_by(Condition::Any(self.filters_by_scan.iter().map(of_scan).collect()));
-        Ok(Scan { files, columns: self.columns.into_iter().collect(), access, table: self.table })
+        Ok(Scan { files, bytes, columns: self.columns.into_iter().collect(), access, table: self.table })
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Scan {
     pub table: Arc<IcebergTable>,
     /// What pruning left. Rows in other files cannot change the result.
     pub files: Arc<FileSet>,
+    /// Of those files, once for each time that the plan scans them.
+    pub bytes: u64,
     /// The positions of the columns that the result depends on.
     pub columns: Vec<usize>,
     pub access: TableAccess,

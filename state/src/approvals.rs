@@ -1,4 +1,4 @@
-//! Plans that wait for a person. What a plan holds is the worker's business.
+//! Plans that wait for a person. What a plan holds is the worker's business. Statements wait under no table's name.
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
@@ -14,6 +14,10 @@ pub enum ApprovalStatus {
     Approved,
     Rejected,
     Stale,
+    /// Nobody decided on a statement in time.
+    Expired,
+    /// Its client cancelled the statement, or left.
+    Withdrawn,
 }
 
 impl std::fmt::Display for ApprovalStatus {
@@ -32,7 +36,7 @@ pub struct Approval<Plan> {
     pub plan: Plan,
 }
 
-type Row = (String, String, i64, String, String);
+pub(crate) type Row = (String, String, i64, String, String);
 
 macro_rules! select {
     ($rest:literal) => {
@@ -40,7 +44,9 @@ macro_rules! select {
     };
 }
 
-fn approval<Plan: DeserializeOwned>((id, table, proposed_at, status, plan): Row) -> Result<Approval<Plan>> {
+pub(crate) use select;
+
+pub(crate) fn approval<Plan: DeserializeOwned>((id, table, proposed_at, status, plan): Row) -> Result<Approval<Plan>> {
     let status = stored(serde_json::from_value(status.into()))?;
     Ok(Approval { id, table, proposed_at: instant(proposed_at), status, plan: from_json(plan)? })
 }
@@ -63,7 +69,9 @@ impl State {
     }
 
     pub async fn approval<Plan: DeserializeOwned>(&self, id: &str) -> Result<Option<Approval<Plan>>> {
-        stored(select!("WHERE id = $1").bind(id).fetch_optional(&self.pool).await)?.map(approval).transpose()
+        stored(select!("WHERE id = $1 AND table_name <> ''").bind(id).fetch_optional(&self.pool).await)?
+            .map(approval)
+            .transpose()
     }
 
     pub async fn latest_approval<Plan: DeserializeOwned>(&self, table: &str) -> Result<Option<Approval<Plan>>> {
@@ -73,7 +81,7 @@ impl State {
 
     /// Oldest first.
     pub async fn approvals<Plan: DeserializeOwned>(&self, only_pending: bool) -> Result<Vec<Approval<Plan>>> {
-        let select = select!("WHERE $1 IN ('', status) ORDER BY proposed_at");
+        let select = select!("WHERE $1 IN ('', status) AND table_name <> '' ORDER BY proposed_at");
         let rows = select.bind(if only_pending { "pending" } else { "" }).fetch_all(&self.pool).await;
         stored(rows)?.into_iter().map(approval).collect()
     }

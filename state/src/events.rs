@@ -1,8 +1,8 @@
-//! The record of what maintenance did, and of changes to the config. Nothing is ever removed from it.
+//! The record of what maintenance and the guards did, and of changes to the config. Nothing is ever removed from it.
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Health, Result};
+use tidegate_model::{Health, Host, Result};
 
 use crate::{State, from_json, stored, to_json};
 
@@ -14,7 +14,7 @@ pub struct Event {
     /// Empty for an event that is about no table.
     pub table: String,
     pub operation: String,
-    /// `command`, `approval` or `worker`; for a change to the config, `file` or `signal`.
+    /// `command`, `approval`, `worker` or `guard`; for a change to the config, `file` or `signal`.
     pub trigger: String,
     #[serde(default)]
     pub actor: String,
@@ -69,6 +69,15 @@ pub struct EventFilter {
     pub table: String,
     pub operation: String,
     pub since: DateTime<Utc>,
+}
+
+impl Event {
+    /// One about a statement, now.
+    pub fn of_guard(host: &Host, operation: &str, actor: &str, outcome: Outcome) -> Self {
+        let [operation, trigger, actor, table, reason] = [operation, "guard", actor, "", ""].map(str::to_owned);
+        let (id, at) = (host.entropy.short_id(), host.clock.now());
+        Self { id, at, table, operation, trigger, actor, reason, duration_ms: 0, outcome }
+    }
 }
 
 impl std::fmt::Display for Outcome {

@@ -5,6 +5,7 @@
 mod approvals;
 mod events;
 mod health;
+mod held;
 mod jobs;
 mod leases;
 mod migrations;
@@ -29,6 +30,7 @@ use tidegate_model::{Context, ErrorKind, Host, Result};
 pub use approvals::{Approval, ApprovalStatus};
 pub use events::{Effect, Event, EventFilter, Outcome};
 pub use health::HealthRecord;
+pub use held::HeldStatement;
 pub use leases::Lease;
 pub use observations::{Intake, Observation, Source};
 pub use policies::{PolicyChange, PolicyVersion};

@@ -10,6 +10,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use sqlx::AnyConnection;
+use tidegate_config::Protocol;
 use tidegate_model::{Result, TableAccess};
 use uuid::Uuid;
 
@@ -48,6 +49,9 @@ pub struct Observation {
     pub key: Option<String>,
     pub source: Source,
     pub engine: String,
+    /// Whether it came over MCP.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_by_agent: bool,
     pub planning: Option<Duration>,
     /// None unless an engine ran the query to its end.
     pub duration: Option<Duration>,
@@ -79,6 +83,7 @@ impl QueryRecord {
         let query = Observation {
             at: self.started_at,
             engine: self.engine.clone(),
+            is_by_agent: Protocol::named(&self.protocol) == Some(Protocol::Mcp),
             planning: routing.planning,
             duration: routing.engine_time.filter(|_| self.error.is_none() && !routing.is_cached),
             echoes_for: routing.is_on_cluster.then_some(self.duration),

@@ -122,6 +122,8 @@ impl State {
             let newest_surplus: Option<i64> = stored(select.fetch_optional(&self.pool).await)?;
             stored(sqlx::query(delete).bind(oldest.max(newest_surplus.unwrap_or(0))).execute(&self.pool).await)?;
         }
-        Ok(())
+        let held =
+            sqlx::query("DELETE FROM approvals WHERE table_name = '' AND proposed_at <= $1 AND status <> 'pending'");
+        stored(held.bind(oldest).execute(&self.pool).await).map(drop)
     }
 }

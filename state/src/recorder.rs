@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Intake, Observation, QueryRecord, Source, State};
+use crate::{Event, Intake, Observation, QueryRecord, Source, State};
 
 const QUEUE_LENGTH: usize = 8192;
 /// A pause between writes, during which the next batch gathers.
@@ -18,6 +18,7 @@ enum Message {
     Record(Box<QueryRecord>),
     /// With the scans of its query, or what is wrong with it.
     Outside(Source, Result<Vec<Observation>, String>),
+    Event(Box<Event>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -45,6 +46,11 @@ impl Recorder {
         self.offer(Message::Outside(source, scans));
     }
 
+    /// Waits for room, since an event must not be dropped.
+    pub async fn record_event(&self, event: Event) {
+        self.queue.send(Message::Event(Box::new(event))).await.ok();
+    }
+
     fn offer(&self, message: Message) {
         if self.queue.try_send(message).is_err() {
             self.dropped.fetch_add(1, Ordering::Relaxed);
@@ -70,6 +76,11 @@ async fn write_batches(state: State, mut messages: mpsc::Receiver<Message>, drop
             match message {
                 Message::Record(record) => records.push(*record),
                 Message::Outside(source, scans) => outside.push((source, scans)),
+                Message::Event(event) => {
+                    if let Err(error) = state.record_event(&event).await {
+                        tracing::warn!("cannot record the event `{}` of {}: {error}", event.operation, event.actor);
+                    }
+                }
                 Message::Flush(done) => waiting.push(done),
             }
         }

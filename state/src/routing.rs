@@ -16,6 +16,8 @@ pub struct RoutingRecord {
     pub targets: Vec<String>,
     /// Of each table that it reads, if routing asked.
     pub health: Vec<Option<Health>>,
+    /// Whether its text is in an engine's own dialect.
+    pub is_native: bool,
     pub catalog: String,
     pub search_path: String,
     pub session_group: Option<String>,

@@ -7,10 +7,11 @@ import adbc_driver_manager
 import psycopg
 import pymysql
 
+import agents
 from servers import HOST, PASSWORD, USER
 
 FRONTENDS = ["postgres", "flight", "mysql"]
-FAILURES = (psycopg.Error, adbc_driver_manager.Error, pymysql.Error)
+FAILURES = (psycopg.Error, adbc_driver_manager.Error, pymysql.Error, agents.ToolError)
 
 
 def flight(server, user=USER, password=PASSWORD, authority=None, **options):
@@ -36,6 +37,10 @@ def postgres(server, user=USER, password=PASSWORD, authority=None):
 @contextmanager
 def session(frontend, server, *login, **options):
     """Gives a function from SQL to rows."""
+    if frontend == "mcp":
+        with agents.agent(server, "http", *login, **options) as agent:
+            yield agent.rows
+        return
     with globals()[frontend](server, *login, **options) as connection:
 
         def ask(sql):

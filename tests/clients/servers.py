@@ -65,15 +65,33 @@ class Tidegate:
     def database(self):
         return Database(True, self.ports["postgres"], "lake")
 
+    def command(self, *arguments):
+        """Runs a command of `tidegate` under this server's config."""
+        command = [binary(), *arguments, "--config", self.folder / "tidegate.toml"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def report(self, *arguments):
+        done = self.command(*arguments, "--json")
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+
+def rig_catalog():
+    """The rig's REST catalog, which Trino and Spark call `lake` too."""
+    keys = ("endpoint", "region", "access_key_id", "secret_access_key")
+    storage = "".join(f'storage.s3.{key} = "{rig()["s3"][key]}"\n' for key in keys)
+    return f'[catalogs.lake]\ntype = "rest"\nuri = "{rig()["rest"]}"\n{storage}'
+
 
 def write_config(folder, toml=""):
-    """`toml` is whole tables, which follow the listeners, the state store and the catalog `lake`."""
+    """`toml` is whole tables, which follow the listeners, the state store and, unless it has one, the catalog `lake`."""
     listeners = "".join(f'{name} = "{HOST}:0"\n' for name in ("postgres", "flight", "mysql", "http"))
     cache = "" if "[cache]" in toml else '[cache]\nresults = "0B"\n'
     catalog = f'type = "sql"\nuri = "sqlite://{folder}/catalog.db"\nwarehouse = "file://{folder}/warehouse"\n'
+    catalog = "" if "[catalogs.lake]" in toml else f"[catalogs.lake]\n{catalog}"
     state = f'url = "sqlite://{folder}/state.db"\n'
     path = folder / "tidegate.toml"
-    path.write_text(f"[listen]\n{listeners}[state]\n{state}[catalogs.lake]\n{catalog}{cache}{toml}")
+    path.write_text(f"[listen]\n{listeners}[state]\n{state}{catalog}{cache}{toml}")
     return path
 
 

@@ -12,7 +12,7 @@ from frontends import FAILURES, FRONTENDS, ask_once, session
 from servers import HOST, PASSWORD
 from tools import eventually
 
-on_each_frontend = pytest.mark.parametrize("frontend", FRONTENDS)
+on_each_frontend = pytest.mark.parametrize("frontend", [*FRONTENDS, "mcp"])
 ENGINES = ["datafusion", *["duckdb"] * ("TIDEGATE_LIBDUCKDB" in os.environ)]
 
 
@@ -26,6 +26,7 @@ def guarded(tmp_path_factory):
         + '[roles.sales]\nwrite = ["lake.sales"]\ngroups = ["fast"]\n'
         + "".join(f'[engines.{name}]\ntype = "{name}"\n' for name in ENGINES)
         + '[groups.fast]\nengines = ["datafusion"]\n'
+        + "[mcp]\nread_only = false\n"
     )
     with servers.tidegate(tmp_path_factory.mktemp("grants"), toml) as started:
         tables = [f"CREATE TABLE {name} AS SELECT 1::bigint AS a" for name in ("sales.orders", "sales.leads", "hr.pay")]

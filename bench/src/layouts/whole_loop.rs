@@ -116,7 +116,12 @@ async fn compare(
 }
 
 /// On a new server, after a round that warms its caches and Trino's.
-async fn measure(state: &'static str, shared: &SharedLake, queries: &[String], trino: &mut OwnClient) -> Result<Measured> {
+async fn measure(
+    state: &'static str,
+    shared: &SharedLake,
+    queries: &[String],
+    trino: &mut OwnClient,
+) -> Result<Measured> {
     eprintln!("measuring: {state}");
     let server = Server::start(shared, "").await?;
     let (session, mut answers, mut ours, mut theirs) = (server.connect().await?, Vec::new(), Vec::new(), Vec::new());

@@ -1,11 +1,11 @@
-//! `tidegate approvals` and `reject`
+//! `tidegate approvals`, `approve` and `reject`
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use tidegate_config::Config;
 use tidegate_maintenance::{Plan, Proposal};
 use tidegate_model::Result;
-use tidegate_state::{Approval, ApprovalStatus, local_user};
+use tidegate_state::{Approval, ApprovalStatus, Event, HeldStatement, local_user};
 
 use super::events::timestamp;
 use super::maintain::{ById, render_plan};
@@ -14,7 +14,7 @@ use crate::services::Services;
 
 #[derive(Debug, clap::Args)]
 pub struct Listing {
-    /// Also the plans that were approved or rejected, or went stale
+    /// Also those that were approved or rejected, went stale or expired
     #[arg(long)]
     all: bool,
     #[command(flatten)]
@@ -27,35 +27,85 @@ struct Entry {
     table: String,
     proposed_at: DateTime<Utc>,
     status: ApprovalStatus,
-    snapshot_id: Option<i64>,
-    plan: Plan,
+    #[serde(flatten)]
+    subject: Subject,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Subject {
+    Plan { snapshot_id: Option<i64>, plan: Plan },
+    Statement { statement: Box<HeldStatement> },
 }
 
 pub async fn list(Listing { all, format }: Listing, config: Config) -> Result<()> {
-    let entry = |Approval { id, table, proposed_at, status, plan: Proposal { plan, snapshot_id, .. } }| Entry {
+    let of_plan = |Approval { id, table, proposed_at, status, plan: Proposal { plan, snapshot_id, .. } }| Entry {
         id,
         table,
         proposed_at,
         status,
-        snapshot_id,
-        plan,
+        subject: Subject::Plan { snapshot_id, plan },
     };
-    let entries: Vec<Entry> =
-        Services::open(config).await?.state.approvals(!all).await?.into_iter().map(entry).collect();
-    let describe = |Entry { id, table, proposed_at, status, plan, .. }: &Entry| {
-        format!(
-            "{id}  {table}  {status}, from {}\n  {}\n",
-            timestamp(*proposed_at),
-            render_plan(plan).replace('\n', "\n  ")
-        )
+    let of_statement = |Approval { id, proposed_at, status, plan, .. }: Approval<HeldStatement>| Entry {
+        id,
+        table: plan.subject.clone(),
+        proposed_at,
+        status,
+        subject: Subject::Statement { statement: Box::new(plan) },
+    };
+    let state = Services::open(config).await?.state;
+    let (plans, statements) = (state.approvals(!all).await?, state.held_statements(!all).await?);
+    let entries: Vec<Entry> = plans.into_iter().map(of_plan).chain(statements.into_iter().map(of_statement)).collect();
+    let describe = |Entry { id, table, proposed_at, status, subject }: &Entry| {
+        let subject = match subject {
+            Subject::Plan { plan, .. } => render_plan(plan),
+            Subject::Statement { statement } => render_statement(statement),
+        };
+        format!("{id}  {table}  {status}, from {}\n  {}\n", timestamp(*proposed_at), subject.replace('\n', "\n  "))
     };
     format.print(&entries, |entries| match &entries[..] {
-        [] => "no plan is pending".into(),
+        [] => "nothing is pending".into(),
         entries => entries.iter().map(describe).collect(),
     })
 }
 
+fn render_statement(statement: &HeldStatement) -> String {
+    let HeldStatement { user, protocol, sql, parameters, guard, rule, plan, route, expires_at, .. } = statement;
+    let parameters: String = (1..).zip(parameters).map(|(number, value)| format!("\n  ${number} = {value}")).collect();
+    let text = format!(
+        "{user} asks over {protocol}, until {}:\n  {}{parameters}\nheld by {guard} ({rule})\n{route}\n{plan}",
+        timestamp(*expires_at),
+        sql.replace('\n', "\n  ")
+    );
+    // The text is the submitter's, and must not be able to hide a part of itself from the approver's terminal.
+    let is_plain = |c: char| {
+        matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
+    };
+    text.trim_end().chars().map(|c| if is_plain(c) { c.to_string() } else { c.escape_default().to_string() }).collect()
+}
+
+/// None if the id is not a statement's.
+async fn judge_statement(services: &Services, id: &str, approves: bool) -> Result<Option<Event>> {
+    match services.state.held_statement(id).await? {
+        Some(held) => services.state.judge_statement(&held, approves, &local_user()).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+pub async fn approve(arguments: ById, config: Config) -> Result<()> {
+    match judge_statement(&Services::open(config.clone()).await?, &arguments.id, true).await? {
+        Some(event) => arguments.format.print(&event, |event| format!("{}; its session now runs it", event.outcome)),
+        None => super::maintain::approve(arguments, config).await,
+    }
+}
+
 pub async fn reject(ById { id, format }: ById, config: Config) -> Result<()> {
-    let event = Services::open(config).await?.maintainer().reject(&id, &local_user()).await?;
-    format.print(&event, |event| format!("{}: {}", event.table, event.outcome))
+    let services = Services::open(config).await?;
+    match judge_statement(&services, &id, false).await? {
+        Some(event) => format.print(&event, |event| event.outcome.to_string()),
+        None => {
+            let event = services.maintainer().reject(&id, &local_user()).await?;
+            format.print(&event, |event| format!("{}: {}", event.table, event.outcome))
+        }
+    }
 }

@@ -76,7 +76,8 @@ pub(super) fn render(events: &[Event]) -> String {
         return "no events".into();
     }
     let describe = |Event { id, at, table, operation, trigger, actor, reason, duration_ms, outcome }: &Event| {
-        let (at, table) = (timestamp(*at), if table.is_empty() { "config" } else { table });
+        let other = if trigger == "guard" { "statement" } else { "config" };
+        let (at, table) = (timestamp(*at), if table.is_empty() { other } else { table });
         format!("{id}  {at}  {table}  {operation} by {trigger} ({actor}), {duration_ms} ms\n  {reason}\n  {outcome}\n")
     };
     events.iter().map(describe).collect()

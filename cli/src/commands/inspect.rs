@@ -75,6 +75,7 @@ fn access_pattern(inspection: &Inspection) -> String {
     if inspection.queries_on_record > inspection.queries as u64 {
         total += &format!(", of which {} are counted here", inspection.queries);
     }
+    total.extend((inspection.queries_by_agents > 0).then(|| format!("\n  {} by agents", inspection.queries_by_agents)));
     total.extend(inspection.engines.iter().map(|(engine, count)| format!("\n  {count} on {engine}")));
     if inspection.columns.is_empty() {
         return total;

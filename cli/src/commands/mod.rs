@@ -6,6 +6,7 @@ mod events;
 mod history;
 mod inspect;
 mod maintain;
+mod mcp;
 mod policy;
 mod register;
 mod replay;
@@ -42,6 +43,8 @@ enum Command {
     Demo(demo::Arguments),
     /// Serve queries and maintain tables
     Serve(serve::Arguments),
+    /// Serve an agent over MCP, on standard input and output
+    Mcp(mcp::Arguments),
     /// Validate the config, and try each catalog, store and engine
     Check(check::Arguments),
     /// List every table with its health, worst first
@@ -59,13 +62,13 @@ enum Command {
     /// Import query logs, and see what other engines have reported
     #[command(subcommand)]
     Workload(workload::Command),
-    /// List what maintenance has done, and changes to the config
+    /// List what maintenance and the guards have done, and changes to the config
     Events(events::Arguments),
-    /// List the plans that wait for a person
+    /// List the plans and statements that wait for a person
     Approvals(approvals::Listing),
-    /// Run a plan now, unless it has gone stale
+    /// Run a plan now, unless it has gone stale, or let a statement run
     Approve(maintain::ById),
-    /// Turn a plan down
+    /// Turn a plan or a statement down
     Reject(maintain::ById),
     /// Reverse the rewrite that an event records, and keep later writes
     Undo(maintain::ById),
@@ -104,6 +107,7 @@ impl CommandLine {
         match self.command {
             Command::Demo(arguments) => demo::run(arguments, file).await,
             Command::Serve(arguments) => serve::run(arguments, config()?).await,
+            Command::Mcp(arguments) => mcp::run(arguments, config()?).await,
             Command::Check(arguments) => check::run(arguments, config()?).await,
             Command::Tables(arguments) => tables::run(arguments, config()?).await,
             Command::Inspect(arguments) => inspect::run(arguments, config()?).await,
@@ -114,7 +118,7 @@ impl CommandLine {
             Command::Workload(command) => workload::run(command, config()?).await,
             Command::Events(arguments) => events::run(arguments, config()?).await,
             Command::Approvals(arguments) => approvals::list(arguments, config()?).await,
-            Command::Approve(arguments) => maintain::approve(arguments, config()?).await,
+            Command::Approve(arguments) => approvals::approve(arguments, config()?).await,
             Command::Reject(arguments) => approvals::reject(arguments, config()?).await,
             Command::Undo(arguments) => maintain::undo(arguments, config()?).await,
             Command::Policy(command) => policy::run(command, config()?).await,

@@ -38,7 +38,7 @@ pub struct Arguments {
 }
 
 fn protocols() -> impl TypedValueParser<Value = Protocol> {
-    PossibleValuesParser::new(["postgres", "flight", "mysql"])
+    PossibleValuesParser::new(["postgres", "flight", "mysql", "mcp"])
         .map(|name| Protocol::named(&name).unwrap_or(Protocol::Postgres))
 }
 

@@ -73,10 +73,8 @@ impl Policies {
     }
 
     pub fn for_table(&self, name: &TableName) -> Arc<Policy> {
-        let full_name = name.to_string();
-        let policy = self.at(&full_name);
-        let own_names = [&full_name, &full_name[name.catalog.len() + 1..], &name.table];
-        if policy.exclude.iter().any(|pattern| own_names.iter().any(|name| pattern.matches(name))) {
+        let policy = self.at(&name.to_string());
+        if policy.exclude.iter().any(|pattern| pattern.names(name)) {
             return Arc::new(Policy { mode: Mode::Off, ..Policy::clone(policy) });
         }
         policy.clone()

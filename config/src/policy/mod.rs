@@ -107,6 +107,8 @@ pub struct Policy {
     #[serde(deserialize_with = "timing::zone")]
     time_zone: Tz,
     daily_budget: Option<ByteSize>,
+    /// How many times an agent's query counts when tables are ranked.
+    pub agent_weight: f64,
 
     alert_at: Severity,
     alert_on: Option<OneOrMore<FindingKind>>,
@@ -152,6 +154,7 @@ fn defaults() -> Vec<(&'static str, Json)> {
         ("windows", json!([])),
         ("time_zone", json!("UTC")),
         ("daily_budget", Json::Null),
+        ("agent_weight", json!(1)),
         ("alert_at", json!("critical")),
         ("alert_on", Json::Null),
     ];
@@ -198,7 +201,9 @@ impl Policy {
                 Some("must be a share above 0 and at most 1, such as 0.1")
             }
             _ if self.workload_half_life.is_zero() => Some("must be longer than 0s"),
-            _ if self.payback_margin.is_nan() || self.payback_margin < 0.0 => Some("must be 0 or more"),
+            _ if [self.payback_margin, self.agent_weight].iter().any(|own| own.is_nan() || *own < 0.0) => {
+                Some("must be 0 or more")
+            }
             _ if self.zorder_by.len() > 8 => Some("takes at most 8 columns"),
             _ if [
                 self.min_snapshots as u64,

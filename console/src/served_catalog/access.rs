@@ -4,19 +4,47 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use axum::extract::Query;
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use iceberg::TableUpdate;
 use serde_json::json;
-use tidegate_config::{Level, Permissions};
+use tidegate_config::{Level, Permissions, Principal};
 use tidegate_lake::write::is_location_property;
-use tidegate_model::{ErrorKind, Namespace, Result};
+use tidegate_model::{ErrorKind, Namespace, Result, TableName};
 use tidegate_router::{Credentials, SESSION_LIFETIME};
 
-use super::call::Call;
+use super::call::{self, Call};
 use super::{Answer, Scope, Service, reply};
+use crate::login;
 
 impl Service {
+    pub(super) async fn check_guards(
+        &self,
+        call: &Call,
+        principal: &Principal,
+        catalog: &str,
+        path: &[&str],
+    ) -> Result<()> {
+        let table = match path {
+            ["namespaces", namespace, "tables", table, ..] => Some(TableName {
+                catalog: catalog.into(),
+                namespace: call::namespace([namespace]),
+                table: (*table).into(),
+            }),
+            _ => None,
+        };
+        // The grants refuse the others, without saying whether they exist.
+        let table = table.filter(|name| self.router.config().permissions(principal).on_table(name).is_some());
+        let only_reads =
+            matches!(call.method.as_str(), "GET" | "HEAD") || matches!(path, [_, _, "tables", _, "metrics"]);
+        let verdict = self.router.check_catalog_call(principal, table.as_ref(), !only_reads).await;
+        if let Err(error) = &verdict {
+            let what = || format!("over the served catalog: {} {}", call.method, path.join("/"));
+            self.router.note_refusal(principal, what, error).await;
+        }
+        verdict
+    }
+
     /// OAuth's client credentials flow, in which the client is a user and the secret their password. A token that is
     /// exchanged stays the same.
     pub(super) async fn issue_token(&self, call: &Call, peer: IpAddr) -> Answer {
@@ -25,7 +53,7 @@ impl Service {
         let credentials = match (form.get("client_id"), form.get("client_secret").or(form.get("subject_token"))) {
             (Some(user), Some(password)) if !user.is_empty() => Credentials::of(user, password),
             (_, Some(token)) => Credentials::Token(token.clone()),
-            _ => Credentials::from_header(call.headers.get(header::AUTHORIZATION).map(|value| value.as_bytes()))?,
+            _ => login::credentials(&call.headers)?,
         };
         let is_new = !matches!(credentials, Credentials::Token(_));
         match self.router.issue_token(credentials, peer).await {

@@ -11,7 +11,7 @@ mod tables;
 use std::sync::Arc;
 
 use axum::extract::{self, ConnectInfo, Request};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use serde_json::json;
@@ -19,7 +19,7 @@ use tidegate_config::{Level, Permissions, Principal};
 use tidegate_lake::Lake;
 use tidegate_lake::catalog::SqlCatalog;
 use tidegate_model::{Context, Error, ErrorKind, Namespace, TableName};
-use tidegate_router::{Credentials, Router};
+use tidegate_router::Router;
 use tidegate_state::State;
 use tokio::sync::Semaphore;
 use tokio_util::task::TaskTracker;
@@ -27,7 +27,7 @@ use tokio_util::task::TaskTracker;
 use self::call::Call;
 pub(crate) use self::failure::Failure;
 use crate::listener::Peer;
-use crate::same_machine;
+use crate::login;
 
 /// With the limit on a body, this bounds the memory that requests take. Further ones wait.
 const CONCURRENT_CALLS: usize = 32;
@@ -68,18 +68,14 @@ async fn receive(
     ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
     request: Request,
 ) -> Answer {
-    if !service.router.has_logins() {
-        same_machine::check(request.headers())?;
-    }
+    login::check_site(&service.router, request.headers())?;
     if request.method() == "POST"
         && request.uri().path().rsplit_once("/v1/").is_some_and(|(_, rest)| rest == "oauth/tokens")
     {
         let _turn = service.login_turns.acquire().await.context(ErrorKind::ShuttingDown, "the catalog")?;
         return service.issue_token(&Call::read(request).await?, peer).await;
     }
-    let credentials =
-        Credentials::from_header(request.headers().get(header::AUTHORIZATION).map(|value| value.as_bytes()))?;
-    let principal = service.router.log_in(credentials, peer).await?;
+    let principal = service.router.log_in(login::credentials(request.headers())?, peer).await?;
     let turn = service.turns.clone().acquire_owned().await.context(ErrorKind::ShuttingDown, "the catalog")?;
     let call = Call::read(request).await?;
     // In a task of its own, a commit runs to its end even if its client hangs up.
@@ -101,6 +97,7 @@ impl Service {
             _ => return Err(Failure::no_endpoint(call)),
         };
         let catalog = self.sql_catalog(catalog_name, &permissions)?;
+        self.check_guards(call, principal, catalog_name, path).await?;
         Scope { call, permissions, catalog_name, catalog, router: &self.router, lake: &self.lake, state: &self.state }
             .answer(path)
             .await

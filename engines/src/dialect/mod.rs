@@ -145,11 +145,7 @@ impl Generated {
 }
 
 pub(crate) fn generate(work: &Work, dialect: &dyn Dialect) -> Result<Generated, Declined> {
-    let plan = match work {
-        Work::Query(plan) => plan,
-        Work::Write(write) => write.plan(),
-        Work::Native(_) => return Err(Declined("does not take SQL in another engine's dialect".into())),
-    };
+    let plan = work.plan().ok_or_else(|| Declined("does not take SQL in another engine's dialect".into()))?;
     let mut generator = Generator { plan, dialect, names: 0, outer: Vec::new(), reads: Vec::new() };
     let sql = if let Work::Write(write) = work { generator.write(write) } else { generator.query() }?;
     let is_pinned = generator.reads.iter().all(|read| read.files.tasks.is_empty() || read.pinned_snapshot().is_some());

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::logical_expr::TableScan;
 use iceberg::spec::NestedFieldRef;
+use tidegate_config::Mask;
 use tidegate_lake::TableVersion;
-use tidegate_lake::scan::FileSet;
+use tidegate_lake::scan::{FileSet, redacted};
 
 use super::relation::Relation;
 use super::{Generator, inexpressible, list};
@@ -42,16 +43,28 @@ impl Generator<'_> {
         if !node.filters.is_empty() || node.fetch.is_some() {
             return inexpressible("a scan with filters of its own");
         }
-        let (version, files) = (scan.table.version.clone(), scan.files.clone());
+        let (version, files) = (scan.table.stored().version.clone(), scan.files.clone());
         let mut read = TableRead { version, files, columns: Vec::new(), types: Vec::new() };
 
-        let (mut names, mut columns) = (Vec::new(), Vec::new());
+        let (mut names, mut columns, mut constants) = (Vec::new(), Vec::new(), String::new());
         for (index, output) in node.projected_schema.fields().iter().enumerate() {
             let position = node.projection.as_ref().map_or(index, |projection| projection[index]);
-            let (field, data_type) = (read.version.schema.as_struct().fields()[position].clone(), output.data_type());
+            let (field, data_type) =
+                (scan.table.version.schema.as_struct().fields()[position].clone(), output.data_type());
             columns.push(match self.typed("NULL", data_type) {
                 _ if has_nanoseconds(data_type) => {
                     Err(Declined(format!("cannot read column {}, which is in nanoseconds", field.name)))
+                }
+                Ok(_) if let Some(mask) = scan.table.mask(position).filter(|_| scan.columns.contains(&position)) => {
+                    let Some(constant) = redacted(data_type).ok().filter(|_| *mask == Mask::Redact) else {
+                        return Err(Declined(format!(
+                            "cannot hash column {}, as the key stays in tidegate",
+                            field.name
+                        )));
+                    };
+                    let name = self.name('c');
+                    constants += &format!(", {} AS {name}", self.dialect.literal(&constant)?);
+                    Ok(name)
                 }
                 Ok(_) if scan.columns.contains(&position) => {
                     let name = self.name('c');
@@ -64,7 +77,7 @@ impl Generator<'_> {
                 null => null,
             });
         }
-        let from = if read.files.tasks.is_empty() {
+        let mut from = if read.files.tasks.is_empty() {
             let null = |(name, data_type)| Ok(format!(", {} AS {name}", self.typed("NULL", data_type)?));
             let nulls = names.iter().zip(&read.types).map(null).collect::<Result<String, Declined>>()?;
             let (table, row) = (self.name('t'), self.name('c'));
@@ -76,6 +89,9 @@ impl Generator<'_> {
             }
             self.dialect.table(&read, &names)?
         };
+        if !constants.is_empty() {
+            from = format!("(SELECT *{constants} FROM {from} AS {})", self.name('t'));
+        }
         self.reads.push(read);
         Ok(Relation { from: format!("{from} AS {}", self.name('t')), columns, order: Vec::new() })
     }

@@ -140,7 +140,9 @@ fn decompress<'a>(block: &'a [u8], codec: &[u8]) -> Result<Cow<'a, [u8]>, Damage
 
 fn parse_schema(json: &Json, skipped: &[i64], named: &mut HashMap<String, Schema>) -> Option<Schema> {
     if let Json::Array(branches) = json {
-        return Some(Schema::Union(branches.iter().map(|branch| parse_schema(branch, skipped, named)).collect::<Option<_>>()?));
+        return Some(Schema::Union(
+            branches.iter().map(|branch| parse_schema(branch, skipped, named)).collect::<Option<_>>()?,
+        ));
     }
     let Some(kind) = json.as_str().or(json["type"].as_str()) else {
         return parse_schema(json.get("type")?, skipped, named);
@@ -234,7 +236,9 @@ impl<'a> Input<'a> {
             Schema::Union(branches) => self.branch(branches).and_then(|branch| self.skip(branch)),
             Schema::Pairs(pair) => match &**pair {
                 [Schema::Long, Schema::Long] => self.blocks(|input| input.long().and_then(|_| input.long()).map(drop)),
-                [Schema::Long, Schema::Bytes] => self.blocks(|input| input.long().and_then(|_| input.bytes()).map(drop)),
+                [Schema::Long, Schema::Bytes] => {
+                    self.blocks(|input| input.long().and_then(|_| input.bytes()).map(drop))
+                }
                 _ => self.datum(schema).map(drop),
             },
             _ => self.datum(schema).map(drop),

@@ -10,8 +10,8 @@ use moka::policy::EvictionPolicy;
 use tidegate_model::{Context, Error, ErrorKind, Result};
 use uuid::Uuid;
 
-use super::avro::Damage;
 use super::FileEntry;
+use super::avro::Damage;
 use super::read::{self, Detail};
 use crate::summary::total;
 use crate::{Table, partition};

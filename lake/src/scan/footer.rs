@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
 use datafusion::physical_plan::metrics::Count;
@@ -51,14 +52,20 @@ pub(super) struct ParquetFile {
     schema: Arc<ReadSchema>,
     entry: Arc<FileEntry>,
     object: Object,
-
+    is_loading_footer: bool,
     pub bytes_read: Count,
 }
 
 impl ReadSchema {
     pub(super) fn open(self: &Arc<Self>, entry: &Arc<FileEntry>) -> Result<ParquetFile> {
         let object = self.table.storage().object(&entry.path).map_err(|error| self.table.blame(error))?;
-        Ok(ParquetFile { schema: self.clone(), entry: entry.clone(), object, bytes_read: Count::new() })
+        Ok(ParquetFile {
+            schema: self.clone(),
+            entry: entry.clone(),
+            object,
+            is_loading_footer: false,
+            bytes_read: Count::new(),
+        })
     }
 
     pub async fn footer(self: &Arc<Self>, entry: &Arc<FileEntry>) -> Result<Footer> {
@@ -69,7 +76,7 @@ impl ReadSchema {
 impl ParquetFile {
     pub async fn footer(&self) -> Result<Footer> {
         let key = (self.object.location().to_owned(), self.schema.fingerprint);
-        let load = self.clone().load_footer().boxed();
+        let load = Self { is_loading_footer: true, ..self.clone() }.load_footer().boxed();
         let footer = self.schema.table.caches.footers.0.try_get_with(key, load).await;
         footer.map_err(|error| self.schema.table.blame(Arc::unwrap_or_clone(error)))
     }
@@ -170,7 +177,9 @@ impl AsyncFileReader for ParquetFile {
             if ranges.iter().any(|range| range.start > range.end) {
                 return Err(self.external(damaged(&self.entry.path, ParquetError::EOF("a length is negative".into()))));
             }
-            self.bytes_read.add(ranges.iter().map(|range| (range.end - range.start) as usize).sum());
+            let bytes = ranges.iter().map(|range| range.end - range.start).fold(0, u64::saturating_add);
+            self.bytes_read.add(bytes as usize);
+            self.schema.bytes_read.fetch_add(if self.is_loading_footer { 0 } else { bytes }, Ordering::Relaxed);
             self.object.read_ranges(&ranges).await.map_err(|error| self.external(error))
         }
         .boxed()

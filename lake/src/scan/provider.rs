@@ -1,6 +1,7 @@
 //! A version of a table as a DataFusion table.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
@@ -12,31 +13,66 @@ use datafusion::physical_expr::{PhysicalExpr, conjunction_opt};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::union::UnionExec;
 use parking_lot::Mutex;
+use tidegate_config::Mask;
 use tidegate_model::{Context, ErrorKind, Predicate, Result};
 
 use super::conform::repeat;
 use super::live_rows::LiveRows;
+use super::masking::Masking;
 use super::parquet_scan::ParquetScan;
 use super::{FileSet, ReadSchema, equality, to_datafusion, to_predicate};
-use crate::TableVersion;
+use crate::{Masks, TableVersion};
 
 /// Lives for one statement.
 #[derive(Debug)]
 pub struct IcebergTable {
+    /// With the columns that the statement's user sees.
     pub version: TableVersion,
     columns: SchemaRef,
     /// The router's estimate and the scan ask for the same files.
     planned: Mutex<Vec<(Predicate, Arc<FileSet>)>>,
+    masking: Option<Box<Masking>>,
+    bytes_read: Arc<AtomicU64>,
 }
 
 impl IcebergTable {
     pub fn new(version: TableVersion) -> Result<Self> {
         let columns = crate::types::query_schema(&version.schema).map_err(|error| version.table.blame(error))?;
-        Ok(Self { version, columns, planned: Mutex::default() })
+        Ok(Self { version, columns, planned: Mutex::default(), masking: None, bytes_read: Arc::default() })
+    }
+
+    pub fn masked(version: TableVersion, masks: Masks) -> Result<Self> {
+        let shown = Self::new(masks.shown(&version)?)?;
+        Ok(Self { masking: Some(Box::new(Masking::new(Self::new(version)?, masks))), ..shown })
+    }
+
+    pub fn masks(&self) -> Option<&Masks> {
+        self.masking.as_ref().map(|masking| &masking.masks)
+    }
+
+    pub fn mask(&self, column: usize) -> Option<&Mask> {
+        self.masking.as_ref()?.columns.get(column)?.1.as_ref()
+    }
+
+    /// The table as its files have it.
+    pub fn stored(&self) -> &Self {
+        self.masking.as_ref().map_or(self, |masking| &masking.stored)
+    }
+
+    /// Of its data files, by the embedded engine so far.
+    pub fn bytes_read(&self) -> u64 {
+        self.stored().bytes_read.load(Ordering::Relaxed)
     }
 
     /// The files that may hold a row for which all the filters are true.
     pub async fn files(&self, filters: &[Expr]) -> Result<Arc<FileSet>> {
+        match &self.masking {
+            Some(masking) => masking.stored.stored_files(&masking.open_filters(filters)).await,
+            None => self.stored_files(filters).await,
+        }
+    }
+
+    async fn stored_files(&self, filters: &[Expr]) -> Result<Arc<FileSet>> {
         let predicate = to_predicate(filters, &self.version.schema);
         if let Some((_, files)) = self.planned.lock().iter().find(|(planned, _)| *planned == predicate) {
             return Ok(files.clone());
@@ -89,9 +125,13 @@ impl TableProvider for IcebergTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
+        if let Some(masking) = &self.masking {
+            return masking.scan(session, projection, filters, limit).await;
+        }
         let files = self.files(filters).await.map_err(to_datafusion)?;
+        let schema = ReadSchema::counting(&self.version.table, &self.version.schema, self.bytes_read.clone());
         let scan = ParquetScan {
-            schema: ReadSchema::new(&self.version.table, &self.version.schema).map_err(to_datafusion)?,
+            schema: schema.map_err(to_datafusion)?,
             columns: self.columns.clone(),
             projection: projection.cloned().unwrap_or_else(|| (0..self.columns.fields().len()).collect()),
         };

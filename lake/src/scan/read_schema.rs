@@ -4,6 +4,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use iceberg::spec::{MappedField, NameMapping, NestedField, SchemaRef, StructType, Type as IcebergType};
 use parquet::basic::Repetition;
@@ -23,10 +24,16 @@ pub struct ReadSchema {
     mapping: Option<Vec<Arc<MappedField>>>,
     /// Equal for two schemas that rename a file alike.
     pub(super) fingerprint: u64,
+    /// Gains the bytes that are read of the files, but for their footers.
+    pub(super) bytes_read: Arc<AtomicU64>,
 }
 
 impl ReadSchema {
     pub fn new(table: &Arc<Table>, schema: &SchemaRef) -> Result<Arc<Self>> {
+        Self::counting(table, schema, Arc::default())
+    }
+
+    pub(super) fn counting(table: &Arc<Table>, schema: &SchemaRef, bytes_read: Arc<AtomicU64>) -> Result<Arc<Self>> {
         let mapping = table.metadata().properties().get(NAME_MAPPING);
         let mut hasher = DefaultHasher::new();
         let mut names: Vec<_> = schema.field_id_to_name_map().iter().collect();
@@ -35,7 +42,13 @@ impl ReadSchema {
         let mapping = mapping.map(|json| serde_json::from_str::<NameMapping>(json)).transpose();
         let mapping = mapping.context(ErrorKind::Corrupt, NAME_MAPPING).map_err(|error| table.blame(error))?;
         let mapping = mapping.map(|mapping| mapping.fields().iter().cloned().map(Arc::new).collect());
-        Ok(Arc::new(Self { table: table.clone(), schema: schema.clone(), mapping, fingerprint: hasher.finish() }))
+        Ok(Arc::new(Self {
+            table: table.clone(),
+            schema: schema.clone(),
+            mapping,
+            fingerprint: hasher.finish(),
+            bytes_read,
+        }))
     }
 
     pub(super) fn has_mapping(&self) -> bool {

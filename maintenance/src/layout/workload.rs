@@ -156,6 +156,17 @@ impl Workload {
         latest.distance(mix) > SETTLED + chance
     }
 
+    /// The queries on record, with each of an agent's counted `agent_weight` times.
+    pub fn importance(&self, policy: &Policy) -> f64 {
+        let share = self.by_agents() as f64 / self.sample.len().max(1) as f64;
+        self.queries as f64 * (1.0 - share + share * policy.agent_weight.min(1e9))
+    }
+
+    /// Of the sample.
+    pub fn by_agents(&self) -> usize {
+        self.sample.iter().filter(|own| own.query.is_by_agent).count()
+    }
+
     pub fn by_engine(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
         for Weighted { query, .. } in &self.sample {

@@ -86,8 +86,7 @@ pub(crate) async fn run(visit: &mut Visit, design: &Arc<Design>, quantiles: &Qua
             candidate.snapshot.as_ref().and_then(|own| table.metadata().snapshot_by_id(own.parent_snapshot_id()?));
         let main = tidegate_lake::TableVersion { snapshot: parent.cloned(), ..candidate.clone() };
         let comparison = replay::compare([main, candidate], &survey.workload, &probes);
-        let (queries, [main, candidate]) =
-            unless_cancelled(&visit.request.cancel, comparison).await?;
+        let (queries, [main, candidate]) = unless_cancelled(&visit.request.cancel, comparison).await?;
         let covered = (compaction.bytes() as f64 / survey.profile.bytes.max(1) as f64).min(1.0);
         Ok(Trial { layout: design.layout.to_string(), branch, covered, queries, main, candidate })
     };

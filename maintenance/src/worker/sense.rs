@@ -75,7 +75,7 @@ impl Maintainer {
         let needs_lease =
             bytes.is_some() || is_erasing || survey.has_new_erasures || has_open_jobs || survey.retention.has_trial;
         let is_learning = survey.notes.lessons.cycles.last().is_some_and(|cycle| cycle.actual.is_none());
-        let benefit = (1 + survey.workload.queries) as f64
+        let benefit = (1.0 + survey.workload.importance(&survey.policy))
             * f64::from(101 - survey.assessment.score.min(100))
             * survey.notes.lessons.promise();
         let priority = if is_erasing { f64::INFINITY } else { benefit / (1.0 + bytes.unwrap_or(0.0) / OVERHEAD_BYTES) };

@@ -14,6 +14,7 @@ pub(crate) use turn::{Deadline, Meter};
 pub(crate) use write::Effect;
 
 use crate::admission::Load;
+use crate::guard::Allowance;
 use crate::pipeline::Request;
 use crate::route::{Outline, Search};
 use crate::telemetry::Trace;
@@ -27,12 +28,15 @@ pub(crate) struct Dispatch<'a> {
 }
 
 impl<'a> Dispatch<'a> {
-    /// Fails if a rule or the group rejects the statement.
+    /// Fails if a rule, the group or a guard rejects the statement. Waits for an approval, if it takes one.
     pub async fn begin(request: &'a Request, outline: Outline<'_>, trace: &'a mut Trace) -> Result<Self> {
-        outline.plan.inspect(|plan| trace.note_plan(request, plan));
+        let plan = outline.plan.inspect(|plan| trace.note_plan(request, plan));
         let search = Search::begin(request, outline).await?;
         let dispatch = Self { request, search, trace, arrival: request.router.admission.arrive() };
         dispatch.search.route.refusal.clone().map_or(Ok(()), Err)?;
+        if dispatch.search.route.terms.approval.is_some() {
+            request.unless_cancelled(request.await_approval(&dispatch.search.route, plan)).await?;
+        }
         Ok(dispatch)
     }
 
@@ -75,10 +79,13 @@ impl<'a> Dispatch<'a> {
             }
             let load = router.admission.load(&member.name);
             let grace = if let Work::Query(plan) = work { Grace::of(self.request, plan) } else { None };
+            let (meter, account) = (self.trace.note_start(member), &self.request.identity.account);
+            let allowance =
+                Allowance::grant(&self.search.route.terms, work.plan(), account, (&member.settings, &meter))?;
             let turn = Turn {
                 member: member.clone(),
-                meter: self.trace.note_start(member),
-                deadline: Deadline::after(group.run_timeout, name).within(grace),
+                meter,
+                deadline: Deadline::after(group.run_timeout, name).within(grace, allowance),
                 forecast: Some(self.search.forecast.clone()).filter(|_| !self.search.route.facts.is_internal),
                 slowdown: Load { running: load.running.saturating_sub(1), ..load }.slowdown(),
                 host: router.host().clone(),

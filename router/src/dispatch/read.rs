@@ -27,7 +27,9 @@ impl Dispatch<'_> {
             let (position, turn, prepared) = match (self.admit(work).await, last_failure) {
                 (Ok(admitted), _) => admitted,
                 // What went wrong on an engine says more than that no other is left.
-                (Err(error), Some(failure)) if error.kind != ErrorKind::TimedOut => return Err(failure),
+                (Err(error), Some(failure)) if !matches!(error.kind, ErrorKind::TimedOut | ErrorKind::OverLimit) => {
+                    return Err(failure);
+                }
                 (Err(error), _) => return Err(error),
             };
             let key = key.as_ref().filter(|_| prepared.reads_planned_snapshots());

@@ -1,7 +1,6 @@
 //! A statement's turn on an engine. It holds the slot, keeps the time, and passes on what the run has shown.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,35 +11,41 @@ use tidegate_model::{Error, ErrorKind, Host, Result};
 use super::grace::Grace;
 use crate::admission::Slot;
 use crate::engines::Member;
+use crate::guard::Allowance;
 use crate::predict::Forecast;
 
 /// The time spent waiting for an engine. A client that reads slowly adds nothing to it.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Meter(Arc<AtomicU64>);
+pub(crate) struct Meter(Arc<Mutex<(Duration, Option<Instant>)>>);
 
 impl Meter {
+    /// With the wait that is under way.
     pub fn read(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Ordering::Relaxed))
+        let (ended, since) = *self.0.lock();
+        ended + since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     /// Also counts work that is dropped halfway.
     pub async fn time<T>(&self, work: impl Future<Output = T>) -> T {
-        struct Running<'a>(&'a AtomicU64, Instant);
+        struct Running<'a>(&'a Meter);
         impl Drop for Running<'_> {
             fn drop(&mut self) {
-                self.0.fetch_add(self.1.elapsed().as_nanos() as u64, Ordering::Relaxed);
+                let total = self.0.read();
+                *self.0.0.lock() = (total, None);
             }
         }
-        let _running = Running(&self.0, Instant::now());
+        self.0.lock().1 = Some(Instant::now());
+        let _running = Running(self);
         work.await
     }
 }
 
-/// The end of a group's `run_timeout`, and of the grace of the snapshots that are read.
+/// The end of a group's `run_timeout`, of the grace of the snapshots that are read, and of what the guards allow.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Deadline {
     timeout: Option<(tokio::time::Instant, Error)>,
     grace: Option<Arc<Grace>>,
+    allowance: Option<Arc<Allowance>>,
 }
 
 impl Deadline {
@@ -50,11 +55,11 @@ impl Deadline {
                 format!("canceling statement: it passed the run_timeout of the group \"{group}\" ({timeout:?})");
             (tokio::time::Instant::now() + timeout, ErrorKind::TimedOut.error(problem))
         });
-        Self { timeout, grace: None }
+        Self { timeout, ..Self::default() }
     }
 
-    pub(super) fn within(self, grace: Option<Arc<Grace>>) -> Self {
-        Self { grace, ..self }
+    pub(super) fn within(self, grace: Option<Arc<Grace>>, allowance: Option<Arc<Allowance>>) -> Self {
+        Self { grace, allowance, ..self }
     }
 
     pub async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -64,11 +69,11 @@ impl Deadline {
                 None => work.await,
             }
         };
-        let Some(grace) = &self.grace else { return timed.await };
         tokio::select! {
             biased;
             outcome = timed => outcome,
-            error = grace.end() => Err(error),
+            Some(error) = async { Some(self.grace.as_ref()?.end().await) } => Err(error),
+            Some(error) = async { Some(self.allowance.as_ref()?.end().await) } => Err(error),
         }
     }
 
@@ -111,7 +116,9 @@ impl Turn {
     /// The turn lasts until these batches end or are dropped.
     pub fn attach(self, batches: Batches) -> Batches {
         let attached = stream::try_unfold((batches, self), |(mut batches, turn)| async move {
-            match turn.meter.time(batches.try_next()).await {
+            let next = turn.meter.time(batches.try_next()).await;
+            turn.deadline.allowance.iter().try_for_each(|allowance| allowance.check())?;
+            match next {
                 Ok(Some(batch)) => Ok(Some((batch, (batches, turn)))),
                 Ok(None) => {
                     turn.complete();

@@ -3,6 +3,7 @@
 mod decimal;
 mod endpoint;
 pub mod flight;
+pub mod mcp;
 pub mod mysql;
 pub mod postgres;
 mod socket;

@@ -118,7 +118,8 @@ impl Entry {
             return self;
         }
         let essence = twox_hash::XxHash3_64::oneshot(format!("{} {:?} {}", self.id, self.at, self.sql).as_bytes());
-        let number = if self.at.is_some() { *seen.entry(essence).and_modify(|count| *count += 1).or_default() } else { line };
+        let number =
+            if self.at.is_some() { *seen.entry(essence).and_modify(|count| *count += 1).or_default() } else { line };
         Self { id: format!("{essence:016x}-{number}"), ..self }
     }
 }

@@ -75,7 +75,8 @@ fn lines(file: impl BufRead, line_end: u8) -> impl Iterator<Item = Result<(u64, 
 
 /// An array, or an object over several lines. A log's line may start with a bracket too: `[INFO]`.
 fn opens_json(line: &str) -> bool {
-    line == "{" || line.strip_prefix('[').is_some_and(|rest| rest.trim_start().chars().next().is_none_or(|c| "{]".contains(c)))
+    line == "{"
+        || line.strip_prefix('[').is_some_and(|rest| rest.trim_start().chars().next().is_none_or(|c| "{]".contains(c)))
 }
 
 fn entry(text: &str) -> Result<Option<Entry>> {
@@ -99,7 +100,9 @@ fn json_items<'a>(file: impl BufRead + 'a) -> Records<'a> {
                 Err(error) => return Some(Err(error)),
             };
             match byte {
-                _ if is_in_text => (is_in_text, is_escaped) = (is_escaped || byte != b'"', !is_escaped && byte == b'\\'),
+                _ if is_in_text => {
+                    (is_in_text, is_escaped) = (is_escaped || byte != b'"', !is_escaped && byte == b'\\')
+                }
                 _ if item.is_empty() && (byte.is_ascii_whitespace() || b"[],".contains(&byte)) => continue,
                 b',' | b']' if depth == 0 => break,
                 b'"' => is_in_text = true,

@@ -7,6 +7,7 @@ use tidegate_model::{ByteSize, Error, ScanSize};
 
 use super::facts::Facts;
 use super::rank::Offer;
+use crate::guard::Terms;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Route {
@@ -20,6 +21,8 @@ pub struct Route {
     pub(crate) refusal: Option<Error>,
     #[serde(flatten)]
     pub(crate) facts: Facts,
+    #[serde(flatten)]
+    pub(crate) terms: Terms,
     /// Group by group: those that are not eligible, and then the others by rank.
     pub(crate) engines: Vec<Verdict>,
     pub(crate) sql: Option<String>,
@@ -64,6 +67,8 @@ pub(crate) enum Standing {
     /// By a limit of this group, which its fallback may not have.
     OutOfGroup,
     Out,
+    /// By a guard's limit on cost.
+    Unaffordable,
 }
 
 fn message<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -96,6 +101,7 @@ impl Route {
             rule,
             refusal,
             facts,
+            terms: Terms::default(),
             engines,
             sql: None,
             cached: false,
@@ -136,6 +142,13 @@ impl Display for Route {
             GroupChoice::NoRule => writeln!(f, "rule: none matched")?,
         }
         write!(f, "{}", self.facts)?;
+        if !self.terms.guards.is_empty() {
+            write!(f, "\nguarded by: {}", self.terms.guards.join(", "))?;
+        }
+        self.terms
+            .approval
+            .iter()
+            .try_for_each(|hold| write!(f, "\napproval: needed, by {} ({})", hold.guard, hold.rule))?;
         for Verdict { engine, group, taken, reason, predicted_ms, predicted_cost, standing, .. } in &self.engines {
             let fallback = if *group == self.group { String::new() } else { format!(" (fallback group {group})") };
             write!(f, "\n{} {engine}{fallback}: {reason}", if *taken { "took" } else { "passed over" })?;

@@ -1,6 +1,6 @@
 //! Which dialect a statement is in, and which group it belongs to. These are pure functions.
 
-use tidegate_config::{Action, Condition, Config, DEFAULT_GROUP, Dialect, OneOrMore, Rule};
+use tidegate_config::{Action, Condition, Config, DEFAULT_GROUP, Dialect, OneOrMore, Principal, Protocol, Rule};
 use tidegate_model::{Error, ErrorKind, StatementKind};
 
 use super::explanation::{GroupChoice, Route};
@@ -10,13 +10,59 @@ fn holds<T>(part: &Option<OneOrMore<T>>, test: impl Fn(&T) -> bool) -> bool {
     part.as_ref().is_none_or(|items| items.0.iter().any(test))
 }
 
+/// `connection` is the application and the protocol. Without it, a part that asks for either does not hold.
+fn matches_client(
+    when: &Condition,
+    config: &Config,
+    principal: &Principal,
+    connection: Option<(&str, Protocol)>,
+) -> bool {
+    holds(&when.user, |pattern| pattern.matches(&principal.name))
+        && holds(&when.role, |role| config.has_role(principal, role))
+        && holds(&when.application, |pattern| connection.is_some_and(|(application, _)| pattern.matches(application)))
+        && holds(&when.protocol, |protocol| connection.is_some_and(|(_, own)| own == *protocol))
+}
+
 /// The parts that can be judged before the statement is parsed.
 fn matches_text(when: &Condition, config: &Config, client: &Client, statement: StatementKind) -> bool {
-    holds(&when.user, |pattern| pattern.matches(&client.principal.name))
-        && holds(&when.role, |role| config.has_role(&client.principal, role))
-        && holds(&when.application, |pattern| pattern.matches(&client.application))
-        && holds(&when.protocol, |protocol| *protocol == client.protocol)
+    matches_client(when, config, &client.principal, Some((&client.application, client.protocol)))
         && holds(&when.statement, |kind| *kind == statement)
+}
+
+pub(crate) fn matches(when: &Condition, config: &Config, facts: &Facts) -> bool {
+    matches_text(when, config, &facts.client, facts.statement) && matches_plan(when, facts)
+}
+
+/// The group that the rules give the statement under that application name, whatever its session has chosen.
+pub(crate) fn ruled_group<'a>(config: &'a Config, facts: &Facts, application: &str) -> &'a str {
+    let group = |Rule { when, action }: &'a Rule| {
+        let Action::Group(group) = action else { return None };
+        (matches_client(when, config, &facts.client.principal, Some((application, facts.client.protocol)))
+            && holds(&when.statement, |kind| *kind == facts.statement)
+            && matches_plan(when, facts))
+        .then_some(group.as_str())
+    };
+    config.rules.iter().find_map(group).unwrap_or(DEFAULT_GROUP)
+}
+
+/// Those that the rules could give to some statement of this client.
+pub(crate) fn groups_within_reach<'a>(
+    config: &'a Config,
+    principal: &Principal,
+    connection: Option<(&str, Protocol)>,
+) -> Vec<&'a str> {
+    let mut groups = Vec::new();
+    for Rule { when, action } in
+        config.rules.iter().filter(|rule| matches_client(&rule.when, config, principal, connection))
+    {
+        let Action::Group(group) = action else { continue };
+        groups.push(group.as_str());
+        if !when.needs_plan() && when.statement.is_none() {
+            return groups;
+        }
+    }
+    groups.push(DEFAULT_GROUP);
+    groups
 }
 
 /// A part that asks for something unknown does not hold.
@@ -50,7 +96,7 @@ pub(super) fn apply(config: &Config, facts: Facts) -> Route {
             Action::Group(group) => config.groups.get(group).is_some_and(|group| group.dialect == facts.dialect),
             Action::Reject(_) => true,
         };
-        keeps_dialect && matches_text(when, config, &facts.client, facts.statement) && matches_plan(when, &facts)
+        keeps_dialect && matches(when, config, &facts)
     });
     let cite = |index: usize, rule: &Rule| GroupChoice::Rule { number: index + 1, when: rule.when.to_string() };
     let (group, choice) = match (matched, &facts.client.group) {

@@ -63,11 +63,12 @@ pub(super) fn is_outage(declined: &Declined) -> bool {
 }
 
 pub(super) fn rules_need_health(config: &Config) -> bool {
-    config.rules.iter().any(|rule| rule.when.health.is_some())
+    let of_guards = config.guards.values().flat_map(|guard| &guard.approvals);
+    config.rules.iter().map(|rule| &rule.when).chain(of_guards).any(|when| when.health.is_some())
 }
 
 impl<'a> Search<'a> {
-    /// Applies the rules. If they reject the statement, the route says so.
+    /// Applies the rules and the guards. If they reject the statement, the route says so.
     pub async fn begin(request: &'a Request, outline: Outline<'_>) -> Result<Self> {
         let (config, plan) = (request.config(), outline.plan);
         let scans = plan.iter().flat_map(|plan| &plan.scans);
@@ -88,6 +89,7 @@ impl<'a> Search<'a> {
             assess(request, plan, &mut facts).await?;
         }
         let mut route = rules::apply(config, facts);
+        request.guard(&mut route, plan);
         if route.facts.is_internal {
             route.facts.dialect = Default::default();
             route.only_engine = Some(request.setup.engines.embedded_member.name.clone());
@@ -115,6 +117,7 @@ impl<'a> Search<'a> {
         if let Ok((position, prepared)) = self.next(work).await {
             self.route.take(position, self.group(position).1, prepared.sql());
         }
+        self.request.conceal_route(&mut self.route);
         self.route
     }
 

@@ -24,8 +24,11 @@ impl Route {
                 None if group.accepts(self.facts.statement) => &group.engines[..],
                 None => &[],
             };
-            let is_out =
-                |engine: &String| self.engines.iter().any(|it| it.engine == *engine && it.standing == Standing::Out);
+            let is_out = |engine: &String| {
+                self.engines
+                    .iter()
+                    .any(|it| it.engine == *engine && matches!(it.standing, Standing::Out | Standing::Unaffordable))
+            };
             let offers = pool.iter().filter(|engine| !is_out(engine)).filter_map(|engine| offer(engine, (name, group)));
             let offers = offers.collect();
             self.consider(offers, name, group);
@@ -41,7 +44,9 @@ impl Route {
             let outage = offer.outage.as_ref().filter(|_| self.only_engine.is_none());
             let unfit = offer.exceeded_limits(facts).or_else(|| outage.map(|cause| format!("is down: {cause}")));
             let too_dear = || offer.exceeded_ceiling(group, facts).filter(|_| !facts.is_introspection());
-            match unfit.map(|reason| (Standing::Out, reason)).or_else(|| Some((Standing::OutOfGroup, too_dear()?))) {
+            let unaffordable = || Some((Standing::Unaffordable, self.terms.objection_to(offer.cost(facts))?));
+            let unfit = unfit.map(|reason| (Standing::Out, reason)).or_else(unaffordable);
+            match unfit.or_else(|| Some((Standing::OutOfGroup, too_dear()?))) {
                 Some((standing, reason)) => self.engines.push(Verdict::new(offer, name, facts, standing, reason)),
                 None => eligible.push(offer),
             }
@@ -108,6 +113,10 @@ impl Route {
         }
         let reasons: Vec<String> = self.engines.iter().map(|it| format!("{}: {}", it.engine, it.reason)).collect();
         let (reasons, what) = (reasons.join("; "), if self.facts.is_write() { "statement" } else { "query" });
+        if self.engines.iter().any(|verdict| verdict.standing == Standing::Unaffordable) {
+            let error = ErrorKind::OverLimit.error(format!("the {what} is refused, by its predicted cost ({reasons})"));
+            return error.with_hint("Filter it further, so that it scans less.");
+        }
         if self.facts.is_internal {
             return ErrorKind::NoEngine.error(format!("the one engine for this {what} cannot take it ({reasons})"));
         }

@@ -8,11 +8,7 @@ use crate::pipeline::Request;
 impl Request {
     /// Why the engine must not run the work in this session, although it could.
     pub fn objection(&self, member: &Member, work: &Work, prepared: &dyn Prepared) -> Option<&'static str> {
-        let scans = match work {
-            Work::Query(plan) => &plan.scans[..],
-            Work::Write(write) => write.scans(),
-            Work::Native(_) => &[],
-        };
+        let scans = work.plan().map_or(&[][..], |plan| &plan.scans);
         let transaction = self.transaction.as_ref().filter(|_| member.settings.kind.is_cluster())?;
         let reads_staged = match work {
             Work::Native(_) => transaction.staging.table().is_some(),

@@ -75,7 +75,7 @@ impl Session {
                 "CLOSE CURSOR ALL"
             }
             Control::Prepare { name, types, statement } => {
-                let described = self.describe(statement, types).await?;
+                let described = self.description(statement, types).await?;
                 let parameters = described.parameters.into_iter().map(|own| (ColumnType::of(&own), own)).collect();
                 let (statement, columns) = (Some(statement.clone()), described.columns);
                 self.keep_prepared(name, Prepared { statement, parameters, columns, is_from_sql: true })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_model::{ByteSize, Error, ErrorKind, Result};
 use tidegate_sql::text::parse_boolean;
 use tidegate_sql::{POSTGRES_VERSION, Zone};
 
@@ -28,6 +28,10 @@ pub(super) enum Takes {
     Role,
     Engine,
     Group,
+    /// Names that are added to those so far.
+    Guards,
+    Size,
+    Cost,
 }
 
 const fn define(name: &'static str, default: &'static str, takes: Takes) -> Definition {
@@ -38,11 +42,15 @@ const ON: Takes = Takes::Default(&["true", "yes", "1"]);
 const LEVELS: &[&str] =
     &["debug5", "debug4", "debug3", "debug2", "debug1", "debug", "log", "notice", "warning", "error"];
 
-pub(super) static DEFINITIONS: [Definition; 41] = [
+pub(super) static DEFINITIONS: [Definition; 45] = [
     define("application_name", "", Takes::Anything),
     define("search_path", "\"$user\", public", Takes::Anything),
     define("tidegate.engine", "", Takes::Engine),
     define("tidegate.group", "", Takes::Group),
+    define("tidegate.guards", "", Takes::Guards),
+    define("tidegate.read_only", "off", Takes::Boolean),
+    define("tidegate.max_bytes", "", Takes::Size),
+    define("tidegate.max_cost", "", Takes::Cost),
     define("TimeZone", "UTC", Takes::TimeZone),
     define("DateStyle", "ISO, MDY", Takes::DateStyle),
     define("statement_timeout", "0", Takes::Milliseconds),
@@ -125,7 +133,17 @@ impl Definition {
             Takes::Nothing => {
                 return Err(ErrorKind::FixedSetting.error(format!("parameter \"{name}\" cannot be changed")));
             }
-            Takes::Anything | Takes::Role | Takes::Engine | Takes::Group => value.to_owned(),
+            Takes::Anything | Takes::Role | Takes::Engine | Takes::Group | Takes::Guards => value.to_owned(),
+            Takes::Size => {
+                value.parse::<ByteSize>().map(|_| value.trim().to_owned()).map_err(|hint| invalid().with_hint(hint))?
+            }
+            Takes::Cost => value
+                .trim()
+                .parse::<f64>()
+                .ok()
+                .filter(|cost| (0.0..f64::INFINITY).contains(cost))
+                .ok_or_else(invalid)?
+                .to_string(),
             Takes::Default(spellings)
                 if spellings.contains(&lowered.as_str()) || value.eq_ignore_ascii_case(default) =>
             {

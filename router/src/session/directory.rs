@@ -7,12 +7,13 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tidegate_config::{Level, Permissions, Protocol};
-use tidegate_lake::Table;
+use tidegate_lake::{Masks, Table};
 use tidegate_model::{Error, Namespace, Result, TableName};
 use tidegate_sql::CursorOptions;
 use tidegate_sql::system::{Circumstances, Directory, Setting, System};
 
 use super::{Identity, Prepared, Session, Settings, Stop};
+use crate::guard::Stack;
 use crate::setup::Setup;
 use crate::writes::PUBLIC;
 use crate::{Router, views};
@@ -130,6 +131,10 @@ impl Directory for View {
         self.router.lake.find_table(name).await
     }
 
+    fn masks(&self, table: &Table) -> Masks {
+        Stack::within_reach(&self.setup.config, &self.identity, &self.settings.lock()).masks(table)
+    }
+
     fn views(&self) -> Vec<(&'static str, SchemaRef)> {
         views::schemas()
     }
@@ -139,8 +144,10 @@ impl Directory for View {
     }
 
     fn set(&self, name: &str, value: Option<&str>, is_local: bool) -> Result<String> {
-        if self.identity.protocol == Protocol::Flight {
-            return Err(Error::unsupported("set_config over Flight SQL").with_hint("Use SET."));
+        match self.identity.protocol {
+            Protocol::Flight => return Err(Error::unsupported("set_config over Flight SQL").with_hint("Use SET.")),
+            Protocol::Mcp => return Err(Error::unsupported("set_config over MCP")),
+            Protocol::Postgres | Protocol::MySql => {}
         }
         let mut settings = self.settings.lock();
         match value {

@@ -37,18 +37,21 @@ impl Session {
         let incoming = Arc::new(Incoming { schema: schema.clone(), batches: Mutex::new(Some(batches)) });
         let table = StreamingTable::try_new(schema, vec![incoming]).map_err(to_error)?;
         self.apply_pending();
-        self.run(Request { incoming: Some(Arc::new(table)), ..self.request(statement, Vec::new())? }).await
+        let outcome =
+            self.run(Request { incoming: Some(Arc::new(table)), ..self.request(statement, Vec::new())? }).await;
+        self.conclude(statement, outcome).await
     }
 
     /// The columns that an INSERT fills, and whether each takes NULL. Fails if the INSERT would not be allowed.
     pub async fn target_columns(&mut self, insert: &Arc<Statement>) -> Result<Schema> {
         let request = self.request(insert, Vec::new())?;
-        request.check_writable()?;
         let columns = async move {
+            request.check_writable()?;
             let Command::Insert(insert) = request.statement.command() else { return Ok(Schema::empty()) };
             request.unless_cancelled(request.insert_columns(insert)).await
         };
-        self.router.compute.run(columns).await
+        let columns = self.router.compute.run(columns).await;
+        self.witness(insert).of(columns).await
     }
 }
 

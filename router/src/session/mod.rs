@@ -5,6 +5,7 @@ mod control;
 mod cursor;
 mod definitions;
 mod directory;
+mod guarded;
 mod incoming;
 mod parse;
 mod prepared;
@@ -30,6 +31,7 @@ use run::{PLAN_COLUMN, ROUTE_COLUMN, read, write};
 pub(crate) use settings::Settings;
 pub(crate) use transaction::{Transaction, write_in_block};
 
+use crate::guard::Account;
 use crate::pipeline::Request;
 use crate::setup::Setup;
 use crate::{Route, Router, Rows};
@@ -49,6 +51,9 @@ pub(crate) struct Identity {
     pub principal: Principal,
     pub catalog: String,
     pub protocol: Protocol,
+    /// Changing it later takes no guard away.
+    pub first_application: String,
+    pub account: Arc<Account>,
 }
 
 #[derive(Debug, Clone)]
@@ -105,7 +110,13 @@ impl Session {
             settings.set(&name, &value, &setup.config, &principal)?;
         }
         seat.assign(&principal.name);
-        let identity = Arc::new(Identity { principal, catalog: setup.config.default_catalog.clone(), protocol });
+        let identity = Arc::new(Identity {
+            account: router.ledgers.open_account(&principal.name, protocol),
+            first_application: settings.application().to_owned(),
+            catalog: setup.config.default_catalog.clone(),
+            principal,
+            protocol,
+        });
         let (settings, (shared, cursors, cursors_opened, transactions_ended)) =
             (Arc::new(settings), Default::default());
         let initial_settings = settings.clone();
@@ -138,6 +149,11 @@ impl Session {
 
     /// Infers the types that `declared` leaves out.
     pub async fn describe(&mut self, statement: &Arc<Statement>, declared: &[Option<DataType>]) -> Result<Description> {
+        let described = self.description(statement, declared).await;
+        self.witness(statement).of(self.concealed(described)).await
+    }
+
+    async fn description(&mut self, statement: &Arc<Statement>, declared: &[Option<DataType>]) -> Result<Description> {
         self.apply_pending();
         let mut declared = declared.to_vec();
         declared.resize(declared.len().max(statement.parameter_count()), None);
@@ -161,6 +177,11 @@ impl Session {
     }
 
     pub async fn execute(&mut self, statement: &Arc<Statement>, parameters: Vec<ScalarValue>) -> Result<Outcome> {
+        let outcome = self.perform(statement, parameters).await;
+        self.conclude(statement, outcome).await
+    }
+
+    async fn perform(&mut self, statement: &Arc<Statement>, parameters: Vec<ScalarValue>) -> Result<Outcome> {
         self.apply_pending();
         if let Command::Control(control) = statement.command() {
             self.check_usable(ends_failure(statement))?;
@@ -187,7 +208,10 @@ impl Session {
 
     pub async fn explain_route(&mut self, sql: &str) -> Result<Route> {
         let request = self.only_request(sql)?;
-        self.router.compute.run(async move { request.explain_route(request.statement.command()).await }).await
+        let witness = self.witness(&request.statement);
+        let route =
+            self.router.compute.run(async move { request.explain_route(request.statement.command()).await }).await;
+        witness.of(self.concealed(route)).await
     }
 
     /// What an engine would be given for the statement.
@@ -235,7 +259,7 @@ impl Session {
         self.seat.canceller.rest();
     }
 
-    fn only_request(&self, sql: &str) -> Result<Request> {
+    pub(crate) fn only_request(&self, sql: &str) -> Result<Request> {
         let [statement] = &self.parse(sql)?[..] else { return Err(ErrorKind::Syntax.error("give exactly one query")) };
         self.request(statement, Vec::new())
     }

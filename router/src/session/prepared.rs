@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::Expr;
 use futures::TryStreamExt;
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_model::{Error, ErrorKind, Result, StatementKind};
 use tidegate_sql::text::Style;
 use tidegate_sql::{ColumnType, Command, Statement, Target, convert, parse_text, to_error};
 
@@ -53,7 +55,9 @@ impl Request {
     pub(super) async fn arguments(&self) -> Result<Vec<ScalarValue>> {
         let Command::Query(query) = self.statement.command() else { return Ok(Vec::new()) };
         let plan = self.plan(query, Target::Client).await?;
-        if !plan.scans.is_empty() {
+        self.guards_within_reach().read_only_objection(StatementKind::Select, Some(&plan)).map_or(Ok(()), Err)?;
+        // It runs outside the guards' limits, so it must not be able to run long.
+        if plan.analyzed.exists(|node| node.expressions().iter().try_fold(false, has_subquery)).map_err(to_error)? {
             return Err(Error::unsupported("a subquery in an argument of EXECUTE"));
         }
         let row = self
@@ -68,6 +72,13 @@ impl Request {
             .map(|column| ScalarValue::try_from_array(column, 0).map_err(to_error))
             .collect()
     }
+}
+
+fn has_subquery(is_found: bool, value: &Expr) -> datafusion::common::Result<bool> {
+    let is_subquery = |part: &Expr| {
+        Ok(matches!(part, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)))
+    };
+    Ok(is_found || value.exists(is_subquery)?)
 }
 
 /// A number keeps the digits that it came with. Rounded to the scale of the column that it is compared with, it would

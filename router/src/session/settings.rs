@@ -10,6 +10,7 @@ use tidegate_sql::system::Setting;
 use tidegate_sql::text::{DateOrder, Style, quote_identifier, split_names};
 
 use super::definitions::{DEFINITIONS, Definition, REPORTED, Takes, duration};
+use super::guarded::{GUARDS, TIGHTENING};
 
 /// An application may keep values of its own, under names with a dot.
 const MAX_CUSTOM: usize = 1000;
@@ -85,20 +86,41 @@ impl Settings {
             _ => {}
         }
         let value = own.map_or_else(|| Ok(value.to_owned()), |own| own.normalized(value, self.value(own.name)))?;
+        match own.map(|own| own.takes) {
+            Some(Takes::Guards) => return self.tighten(GUARDS, Some(self.with_guards(value.split(','), config)?)),
+            // Leaving the group again takes none of its guards away.
+            Some(Takes::Group) => {
+                let guards = config.group_and_fallbacks(&value).flat_map(|(_, group)| &group.guards);
+                let all = Some(self.with_guards(guards.map(String::as_str), config)?).filter(|all| !all.is_empty());
+                self.tighten(GUARDS, all)?;
+            }
+            _ if TIGHTENING.contains(&name.as_str()) => return self.tighten(&name, Some(value)),
+            _ => {}
+        }
         self.values.insert(name.clone(), value);
         self.derive(&name);
         Ok(())
     }
 
-    /// Puts one setting back as it was in `initial`, or all but the transaction's own.
+    fn tighten(&mut self, name: &str, value: Option<String>) -> Result<()> {
+        let mut next = self.clone();
+        next.values.remove(name);
+        next.values.extend(value.map(|value| (name.to_owned(), value)));
+        self.check_tightened_by(&next).map(|()| *self = next)
+    }
+
+    /// Puts one setting back as it was in `initial`, or all but the transaction's own and the guards.
     pub fn restore(&mut self, name: Option<&str>, initial: &Self) -> Result<()> {
         let Some(name) = name.map(proper_name).transpose()? else {
-            let modes: Vec<_> =
-                self.values.extract_if(.., |name, _| TRANSACTION_MODES.contains(&name.as_str())).collect();
+            let stays = |name: &str| TRANSACTION_MODES.contains(&name) || TIGHTENING.contains(&name);
+            let kept: Vec<_> = self.values.extract_if(.., |name, _| stays(name)).collect();
             self.clone_from(initial);
-            self.values.extend(modes);
+            self.values.extend(kept);
             return Ok(());
         };
+        if TIGHTENING.contains(&name.as_str()) {
+            return self.tighten(&name, initial.values.get(&name).cloned());
+        }
         match initial.values.get(&name) {
             Some(value) => self.values.insert(name.clone(), value.clone()),
             None => self.values.remove(&name),
@@ -132,6 +154,11 @@ impl Settings {
     /// Whether the name is meant for tidegate, and not for an engine.
     pub fn is_ours(name: &str) -> bool {
         name.starts_with("tidegate.") || definition(name).is_some()
+    }
+
+    /// None unless it was set.
+    pub(super) fn own_value(&self, name: &str) -> Option<&str> {
+        self.values.get(name).map(String::as_str)
     }
 
     /// By its proper name.

@@ -14,6 +14,7 @@ use tidegate_lake::write::Staging;
 use tidegate_model::{Error, ErrorKind, Result, TableName};
 use tidegate_sql::Mode;
 
+use super::guarded::TIGHTENING;
 use super::settings::TRANSACTION_MODES;
 use super::{Outcome, Session, Settings, TransactionStatus};
 
@@ -228,6 +229,11 @@ impl Session {
 
     /// No value stands for the initial one, and no name for all settings. A local change lasts to the end of the block.
     pub(super) fn change(&mut self, name: Option<&str>, value: Option<&str>, is_local: bool) -> Result<()> {
+        if let Some(name) = name.filter(|name| TIGHTENING.iter().any(|own| own.eq_ignore_ascii_case(name))) {
+            let for_good =
+                || Error::unsupported(format_args!("SET LOCAL of {name}, which lasts as long as the session,"));
+            return if is_local { Err(for_good()) } else { self.set_for_good(name, value) };
+        }
         let now = self.changed(&self.settings, name, value)?;
         let is_local =
             is_local || name.is_some_and(|name| TRANSACTION_MODES.iter().any(|mode| mode.eq_ignore_ascii_case(name)));
@@ -249,6 +255,14 @@ impl Session {
 
     /// For protocols whose settings are no part of a transaction: no rollback undoes this.
     pub fn set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+        self.set_for_good(name, value).inspect_err(|error| {
+            let (router, identity, error) = (self.router.clone(), self.identity.clone(), error.clone());
+            let what = format!("over {}: SET {}", identity.protocol, crate::telemetry::storable(name));
+            tokio::spawn(async move { router.note_refusal(&identity.principal, || what, &error).await });
+        })
+    }
+
+    fn set_for_good(&mut self, name: &str, value: Option<&str>) -> Result<()> {
         let mut block = self.block.take();
         let earlier = block.iter_mut().flat_map(|Block { after_commit, savepoints, .. }| {
             savepoints.iter_mut().flat_map(|own| [&mut own.settings, &mut own.after_commit]).chain([after_commit])

@@ -121,6 +121,7 @@ impl Request {
 
     async fn alter_table(&self, alter: &AlterTable) -> Result<()> {
         let (lake, table) = (&self.router.lake, self.write_target(&alter.table, Level::Admin).await?);
+        self.check_unmasked(&table, "alter")?;
         match &alter.action {
             AlterAction::Rename(to) => {
                 let new_name = TableName { table: to.clone(), ..table.name.clone() };

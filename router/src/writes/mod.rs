@@ -9,12 +9,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::catalog::TableProvider;
 use tidegate_config::Level;
-use tidegate_lake::Table;
 use tidegate_lake::scan::IcebergTable;
 use tidegate_lake::write::{Append, Staging};
+use tidegate_lake::{Table, TableVersion};
 use tidegate_model::{ErrorKind, Result};
 use tidegate_sql::{
-    Command, Insert, NewTable, Query, QueryPlan, Target, Verb, WritePlan, client_type, target_positions,
+    Command, Insert, NewTable, Query, QueryPlan, RowChange, Target, Verb, WritePlan, client_type, target_positions,
 };
 
 use crate::Outcome;
@@ -41,13 +41,6 @@ impl Request {
             {
                 self.make_room_for(&*self.write_target(&insert.table, Level::Write).await?).await?;
             }
-            if let Command::CreateTable(new) = command {
-                let name = self.new_table_name(new)?;
-                // A statement that the rules reject must leave nothing behind.
-                if self.lacks_public_schema(&name).await? && self.explain_route(command).await?.engine.is_some() {
-                    self.create_public_schema(&name).await?;
-                }
-            }
             self.plan_write(command).await?.ok_or_else(|| ErrorKind::Internal.error("the statement writes no rows"))
         };
         Ok(match (command, self.run_write(plan).await) {
@@ -72,7 +65,7 @@ impl Request {
             }
             Command::CreateTable(new) if let Some(query) = &new.query => self.plan_creation(new, query).await?,
             Command::Change(change) => {
-                let target = self.write_target(&change.table, Level::Write).await?.current();
+                let target = self.change_target(change).await?;
                 change.plan(&self.router.planner, target, &self.parameters, &self.environment()).await?
             }
             _ => return Ok(None),
@@ -94,7 +87,7 @@ impl Request {
                 planner.describe(query, Target::Client, declared, &environment).await?.0
             }
             Command::Change(change) => {
-                let target = self.write_target(&change.table, Level::Write).await?.current();
+                let target = self.change_target(change).await?;
                 change.describe(planner, target, declared, &environment).await?
             }
             _ => declared.iter().map(|known| known.clone().unwrap_or(DataType::Utf8)).collect(),
@@ -125,6 +118,20 @@ impl Request {
             }
         }
         Err(self.no_such_table(parts).await)
+    }
+
+    /// The engine would work on the stored values.
+    async fn change_target(&self, change: &RowChange) -> Result<TableVersion> {
+        let table = self.write_target(&change.table, Level::Write).await?;
+        self.check_unmasked(&table, "change rows of").map(|()| table.current())
+    }
+
+    /// Once nothing can refuse the statement any more, since a refusal must leave nothing behind.
+    pub async fn prepare_schema(&self, write: &WritePlan) -> Result<()> {
+        let is_wanted = write.creates_table()
+            && self.lacks_public_schema(write.table()).await?
+            && self.explain_route(self.statement.command()).await?.engine.is_some();
+        if is_wanted { self.create_public_schema(write.table()).await } else { Ok(()) }
     }
 
     async fn plan_creation(&self, new: &NewTable, query: &Query) -> Result<WritePlan> {

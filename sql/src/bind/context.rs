@@ -44,6 +44,9 @@ impl ContextProvider for Context<'_> {
             match self.sources.get(&name).cloned().unwrap_or_else(unknown).map_err(to_datafusion)? {
                 // One for each mention, so that each is pruned by its own filters.
                 Source::Iceberg(version) => Arc::new(IcebergTable::new(version).map_err(to_datafusion)?),
+                Source::Masked(version, masks) => {
+                    Arc::new(IcebergTable::masked(version, masks).map_err(to_datafusion)?)
+                }
                 Source::View(view) => view,
             },
         ))

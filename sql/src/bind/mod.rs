@@ -31,7 +31,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::planner::SqlToRel;
 use datafusion::sql::sqlparser::ast;
 use tidegate_lake::scan::to_datafusion;
-use tidegate_lake::{AsOf, TableVersion};
+use tidegate_lake::{AsOf, Masks, TableVersion};
 use tidegate_model::{Error, ErrorKind, Result};
 
 pub(crate) use casts::expose_casts;
@@ -53,6 +53,7 @@ pub struct TableReference {
 #[derive(Debug, Clone)]
 pub enum Source {
     Iceberg(TableVersion),
+    Masked(TableVersion, Masks),
     View(Arc<dyn TableProvider>),
 }
 

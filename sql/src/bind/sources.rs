@@ -46,7 +46,7 @@ pub(super) async fn resolve(
             clause.as_ref().map(|clause| evaluate(state, clause, found, environment.system)).transpose()?.flatten();
         let mut source = environment.tables.resolve(&TableReference { name: name.clone(), as_of }).await;
         if found.mentions_lineage
-            && let Ok(Source::Iceberg(version)) = &mut source
+            && let Ok(Source::Iceberg(version) | Source::Masked(version, _)) = &mut source
             && let Some(extended) = version.with_lineage()
         {
             *version = extended;

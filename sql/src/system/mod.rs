@@ -23,7 +23,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use tidegate_config::Level;
-use tidegate_lake::Table;
+use tidegate_lake::{Masks, Table};
 use tidegate_model::{Error, Namespace, Result, TableName};
 use tokio::sync::OnceCell;
 
@@ -50,6 +50,7 @@ pub trait Directory: Send + Sync {
     async fn tables(&self, namespace: &Namespace) -> Result<Vec<(String, Level)>>;
     async fn comment(&self, namespace: &Namespace) -> Result<Option<String>>;
     async fn table(&self, name: &TableName) -> Result<Option<Arc<Table>>>;
+    fn masks(&self, table: &Table) -> Masks;
     /// Those in [`OWN_SCHEMA`].
     fn views(&self) -> Vec<(&'static str, SchemaRef)>;
     fn settings(&self) -> Vec<Setting>;

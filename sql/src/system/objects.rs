@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, FieldRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use tidegate_config::Level;
-use tidegate_lake::Table;
+use tidegate_lake::TableVersion;
 use tidegate_lake::types::query_schema;
 use tidegate_model::{Error, ErrorKind, Namespace, Result, TableName};
 use twox_hash::XxHash3_64;
@@ -206,7 +206,8 @@ impl System {
             (Kind::Schema, false) => Vec::new(),
             (_, true) => {
                 let name = TableName { catalog: self.session.catalog.clone(), namespace, table: object.name.clone() };
-                return directory.table(&name).await?.map_or(Ok(Detail::default()), |table| describe(&table));
+                let Some(table) = directory.table(&name).await? else { return Ok(Detail::default()) };
+                return describe(&directory.masks(&table).shown(&table.current())?);
             }
             _ if let Some(table) = DEFINITIONS.iter().find(|table| table.oid == object.oid) => table
                 .columns
@@ -233,8 +234,7 @@ impl Column {
     }
 }
 
-fn describe(table: &Arc<Table>) -> Result<Detail> {
-    let version = table.current();
+fn describe(version: &TableVersion) -> Result<Detail> {
     let column = |(field, own): (&FieldRef, &iceberg::spec::NestedFieldRef)| Column {
         field: Field::new(field.name(), client_type(field.data_type(), true), !own.required),
         comment: own.doc.clone(),
@@ -244,7 +244,7 @@ fn describe(table: &Arc<Table>) -> Result<Detail> {
         None => Some(0),
     };
     Ok(Detail {
-        comment: table.metadata().properties().get("comment").cloned(),
+        comment: version.table.metadata().properties().get("comment").cloned(),
         columns: query_schema(&version.schema)?
             .fields()
             .iter()

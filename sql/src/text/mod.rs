@@ -21,6 +21,7 @@ use crate::system::Reg;
 pub use input::{parse_boolean, read_column};
 pub use names::{quote_identifier, quote_literal, quoted_name, split_names};
 pub(crate) use nested::array_text;
+pub use nested::exact_json;
 
 /// The settings that the text of a value depends on.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]

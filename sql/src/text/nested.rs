@@ -68,6 +68,16 @@ fn quote(out: &mut Vec<u8>, start: usize) {
 
 /// Unlike other writers, it takes null rows too.
 pub(super) fn json<'a>(array: &'a dyn Array, zone: &'a Zone) -> Result<Writer<'a>> {
+    json_for(array, zone, false)
+}
+
+/// For readers that hold numbers as doubles: decimals, integers of over 15 digits and `json` values are strings.
+pub fn exact_json<'a>(array: &'a dyn Array, zone: &'a Zone) -> Result<Writer<'a>> {
+    json_for(array, zone, true)
+}
+
+fn json_for<'a>(array: &'a dyn Array, zone: &'a Zone, is_for_doubles: bool) -> Result<Writer<'a>> {
+    let json = |array: &'a dyn Array, zone: &'a Zone| json_for(array, zone, is_for_doubles);
     let write: Writer<'_> = match array.data_type() {
         DataType::Boolean => {
             let array = array.as_boolean();
@@ -77,7 +87,7 @@ pub(super) fn json<'a>(array: &'a dyn Array, zone: &'a Zone) -> Result<Writer<'a
             let (list, element) = (array.as_list::<i32>(), json(array.as_list::<i32>().values(), zone)?);
             Box::new(move |row, out| join(out, b"[]", span(list.value_offsets(), row), &element))
         }
-        &JSON => writer(array, zone)?,
+        &JSON if !is_for_doubles => writer(array, zone)?,
         DataType::Struct(fields) if Reg::of(array.data_type()).is_none() => {
             let children =
                 array.as_struct().columns().iter().map(|child| json(child, zone)).collect::<Result<Vec<_>>>()?;
@@ -115,11 +125,16 @@ pub(super) fn json<'a>(array: &'a dyn Array, zone: &'a Zone) -> Result<Writer<'a
         }
         data_type => {
             let (write, is_number) = (writer(array, zone)?, data_type.is_numeric() && *data_type != OID);
+            let most_characters = match data_type {
+                _ if !is_for_doubles || data_type.is_floating() => usize::MAX,
+                _ if data_type.is_decimal() => 0,
+                _ => 15,
+            };
             Box::new(move |row, out| {
                 let start = out.len();
                 write(row, out);
                 // NaN and the infinities are not JSON numbers.
-                if !is_number || !out.last().is_some_and(u8::is_ascii_digit) {
+                if !is_number || out.len() - start > most_characters || !out.last().is_some_and(u8::is_ascii_digit) {
                     quote(out, start);
                 }
             })

@@ -198,7 +198,9 @@ async fn a_log_is_read_however_it_was_saved_and_a_bad_line_spoils_only_itself() 
 async fn exports_that_overlap_count_each_record_once() {
     let (fixture, at) = (small("").await, Utc::now());
     let log = |ids: &[i32]| -> String {
-        ids.iter().map(|id| format!("{}\n", json!({ "at": at, "sql": format!("SELECT * FROM s.t WHERE id = {id}") }))).collect()
+        ids.iter()
+            .map(|id| format!("{}\n", json!({ "at": at, "sql": format!("SELECT * FROM s.t WHERE id = {id}") })))
+            .collect()
     };
     assert_eq!(fixture.import("monday.jsonl", log(&[1, 2, 2]), &[])["taken"], 3);
     assert_eq!(fixture.import("tuesday.jsonl", log(&[2, 2, 3]), &[])["taken"], 1);

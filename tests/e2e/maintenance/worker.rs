@@ -8,8 +8,8 @@ use iceberg::spec::FormatVersion::V2;
 use tidegate_config::{LAKE, PolicyDocument};
 use tidegate_maintenance::{Proposal, Worker};
 use tidegate_model::Operation::{self, Compact};
-use tidegate_model::{FindingKind, Severity, TableName};
-use tidegate_state::Approval;
+use tidegate_model::{FindingKind, Severity, TableAccess, TableName};
+use tidegate_state::{Approval, Observation};
 
 use super::faults::{Call, Fate};
 use super::world::{EAGER, World, is_new_data_file, only};
@@ -243,6 +243,23 @@ async fn of_two_like_tables_the_more_queried_goes_first() {
     fixture.filter_on(&["key"], 3).await;
     let due = Worker::new(&fixture.maintainer()).sense().await;
     assert_eq!((due.len(), due.last()), (3, Some(&fixture.name)));
+}
+
+#[tokio::test]
+async fn a_policy_can_put_the_tables_of_agents_first() {
+    for (weight, first) in [(1, "t"), (10, "agents")] {
+        let fixture =
+            Fixture::new(&format!("[policy]\n{AUTO}\nagent_weight = {weight}"), commits(6, 10, scattered)).await;
+        let name = TableName::new("lake", "s", "agents");
+        fixture.create(&name, commits(6, 10, scattered), |_| {}).await;
+        fixture.filter_on(&[], 6).await;
+        let access =
+            TableAccess { table_uuid: fixture.lake.fresh_table(&name).await.unwrap().uuid(), ..Default::default() };
+        let query = Observation { at: chrono::Utc::now(), access, is_by_agent: true, ..Default::default() };
+        fixture.state.observe(&vec![query; 2]).await.unwrap();
+        let due = Worker::new(&fixture.maintainer()).sense().await;
+        assert_eq!(due.last(), Some(&TableName::new("lake", "s", first)));
+    }
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ fn code(kind: ErrorKind) -> Code {
         Conflict | Busy | SnapshotTooOld => Code::Aborted,
         // Not `Unavailable`, which would invite the client to write the same rows again.
         CommitUnknown => Code::Unknown,
-        NoEngine | OutOfMemory | TooLarge | TooComplex | TooManyLogins => Code::ResourceExhausted,
+        NoEngine | OutOfMemory | TooLarge | TooComplex | OverLimit | TooManyLogins => Code::ResourceExhausted,
         Cancelled => Code::Cancelled,
         TimedOut => Code::DeadlineExceeded,
         Unavailable | ShuttingDown => Code::Unavailable,

@@ -1,15 +1,27 @@
-//! Without logins the listener binds to loopback. A web page in a local browser must not reach it either.
+//! Who sent a request. A web page in a browser must not get in on its visitor's standing.
 
 use std::net::IpAddr;
 
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
+use tidegate_config::Principal;
 use tidegate_model::{ErrorKind, Result};
+use tidegate_router::{Credentials, Router};
 
-/// Refuses a foreign `Host`, which a page gets by pointing its own name at loopback, and another site's `Origin`.
-pub(crate) fn check(headers: &HeaderMap) -> Result<()> {
+pub(crate) fn credentials(headers: &HeaderMap) -> Result<Credentials> {
+    Credentials::from_header(headers.get(header::AUTHORIZATION).map(|value| value.as_bytes()))
+}
+
+pub(crate) async fn principal(router: &Router, headers: &HeaderMap, peer: IpAddr) -> Result<Principal> {
+    check_site(router, headers)?;
+    router.log_in(credentials(headers)?, peer).await
+}
+
+/// Refuses another site's `Origin`. Without logins the listener is on loopback, and it also refuses a foreign `Host`, which a
+/// page gets by pointing its own name there.
+pub(crate) fn check_site(router: &Router, headers: &HeaderMap) -> Result<()> {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    if !host.parse().is_ok_and(|authority| is_loopback(&authority)) {
+    if !router.has_logins() && !host.parse().is_ok_and(|authority| is_loopback(&authority)) {
         let message = format!("the Host \"{host}\" is refused: use localhost or a loopback address");
         return Err(ErrorKind::PermissionDenied.error(message));
     }

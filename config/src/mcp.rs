@@ -1,0 +1,44 @@
+//! `[mcp]`: what holds for agents, on both transports.
+
+use std::num::NonZeroUsize;
+
+use serde::Deserialize;
+use tidegate_model::ByteSize;
+
+use crate::Invalid;
+use crate::one_or_more::any_number;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpSettings {
+    pub read_only: bool,
+    #[serde(deserialize_with = "any_number")]
+    pub guards: Vec<String>,
+    /// The most in one answer.
+    pub page_rows: NonZeroUsize,
+    pub page_size: ByteSize,
+    /// The most that is kept of a submitted query's result.
+    pub max_result_size: ByteSize,
+}
+
+impl Default for McpSettings {
+    fn default() -> Self {
+        Self {
+            read_only: true,
+            guards: Vec::new(),
+            page_rows: NonZeroUsize::MIN.saturating_add(499),
+            page_size: ByteSize(48 << 10),
+            max_result_size: ByteSize::mib(64),
+        }
+    }
+}
+
+impl McpSettings {
+    pub(crate) fn validate(&self) -> Result<(), Invalid> {
+        match self.page_size {
+            size if size.0 < 1024 => Err(Invalid::at(&["mcp", "page_size"], "must be at least 1KiB")),
+            size if size > self.max_result_size => Err(Invalid::at(&["mcp", "page_size"], "is over max_result_size")),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Keeping masked values out of what is said about a table: the paths of its files, and the queries on record.
+
+use tidegate_lake::Table;
+use tidegate_model::{ErrorKind, Result, TableAccess};
+use tidegate_state::QueryRecord;
+
+use crate::pipeline::Request;
+use crate::route::Route;
+
+/// A partition's folder is named by its values. This cuts from the first such folder to the last file's name.
+pub(crate) fn without_partitions(text: &str) -> String {
+    let first = text.find('/').and_then(|slash| Some(slash + text[slash..].find('=')?));
+    match first.zip(text.rfind('/')).filter(|(first, last)| first < last) {
+        Some((first, last)) => format!("{}=…{}", &text[..first], &text[last..]),
+        None => text.to_owned(),
+    }
+}
+
+/// Leaves what a query was, but no value that it named, met in an error or sent to an engine.
+pub(crate) fn without_values(record: &mut QueryRecord) {
+    record.tables.iter_mut().for_each(TableAccess::hide_literals);
+    record.routing.sent_sql = None;
+    record.error.iter_mut().for_each(|error| error.truncate(error.find(':').unwrap_or(0)));
+    let declined = record.routing.passed_over.iter_mut().filter(|it| it.is_unable || it.reason.starts_with("failed"));
+    declined.for_each(|it| it.reason = "it declined or failed".into());
+}
+
+impl Request {
+    /// For a statement that could read the stored values, or take the mask off.
+    pub fn check_unmasked(&self, table: &Table, verb: &str) -> Result<()> {
+        match self.guards_within_reach().masks(table).is_empty() {
+            true => Ok(()),
+            false => Err(ErrorKind::PermissionDenied
+                .error(format!("permission denied to {verb} table {}, which has masked columns", table.name))),
+        }
+    }
+
+    /// The SQL for DuckDB lists the files.
+    pub fn conceal_route(&self, route: &mut Route) {
+        if self.guards_within_reach().has_masks() {
+            route.sql = None;
+            route.engines.iter_mut().for_each(|verdict| verdict.reason = without_partitions(&verdict.reason));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_folders_of_partitions_are_cut_from_a_message() {
+        let message = "s3://b/t/data/city=New York/day=1/f.parquet is missing";
+        assert_eq!(without_partitions(message), "s3://b/t/data/city=…/f.parquet is missing");
+        assert_eq!(without_partitions("a = b in s3://b/t/f.parquet"), "a = b in s3://b/t/f.parquet");
+    }
+}
