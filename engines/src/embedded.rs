@@ -1,5 +1,6 @@
 //! DataFusion, in this process. It runs every query and append, and defines the answer that other engines must give.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -56,8 +57,16 @@ impl Embedded {
     }
 
     async fn physical_plan(&self, plan: &QueryPlan) -> Result<Arc<dyn ExecutionPlan>> {
-        let state = if plan.scans.is_empty() { &self.serial_state } else { &self.state };
-        state.query_planner().create_physical_plan(&plan.optimized, state).await.map_err(to_error)
+        let mut state = Cow::Borrowed(if plan.scans.is_empty() { &*self.serial_state } else { &*self.state });
+        // A filter that one round of a recursion has tightened would hide rows from the next.
+        if plan.is_recursive() {
+            let options = &mut state.to_mut().config_mut().options_mut().optimizer;
+            options.enable_dynamic_filter_pushdown = false;
+            options.enable_aggregate_dynamic_filter_pushdown = false;
+            options.enable_join_dynamic_filter_pushdown = false;
+            options.enable_topk_dynamic_filter_pushdown = false;
+        }
+        state.query_planner().create_physical_plan(&plan.optimized, &state).await.map_err(to_error)
     }
 
     fn execute(&self, physical: Arc<dyn ExecutionPlan>) -> Result<Batches> {

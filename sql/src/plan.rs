@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use tidegate_lake::scan::{FileSet, IcebergTable};
@@ -38,6 +39,14 @@ impl QueryPlan {
     pub fn scan_of(&self, node: &TableScan) -> Option<&Scan> {
         let table = iceberg_table(node)?;
         self.scans.iter().find(|scan| std::ptr::eq(&*scan.table, table))
+    }
+
+    pub fn is_recursive(&self) -> bool {
+        let stop_at_it = |node: &LogicalPlan| match node {
+            LogicalPlan::RecursiveQuery(_) => Ok(TreeNodeRecursion::Stop),
+            _ => Ok(TreeNodeRecursion::Continue),
+        };
+        !matches!(self.optimized.apply_with_subqueries(stop_at_it), Ok(TreeNodeRecursion::Continue))
     }
 
     pub fn scanned(&self) -> ScanSize {
