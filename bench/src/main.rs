@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod compaction;
+mod console;
 mod duckdb;
 mod export;
 mod guards;
@@ -45,6 +46,8 @@ enum Benchmark {
     Export(export::Options),
     /// A lookup under all four guards, beside one under none.
     Guards(guards::Options),
+    /// The console's calls with 2,000 tables and a million queries, beside a hundredth of that.
+    Console(console::Options),
     /// The worker's sensing of 2,000 tables, beside that of 200.
     Sensing(sensing::Options),
     /// Expiry and orphan removal of 10,000 and 100,000 files, beside Spark's procedures.
@@ -67,6 +70,7 @@ async fn main() -> ExitCode {
         Benchmark::Mixed(options) => mixed::run(options).await,
         Benchmark::Export(options) => export::run(options).await,
         Benchmark::Guards(options) => guards::run(options).await,
+        Benchmark::Console(options) => console::run(options).await,
         Benchmark::Sensing(options) => sensing::run(options).await,
         Benchmark::Cleanup(options) => cleanup::run(options).await,
         Benchmark::Layouts(options) => layouts::contest::run(options).await,

@@ -58,7 +58,7 @@ pub async fn run(options: Options) -> Result<()> {
     require(worst <= GREATEST_GROWTH, "sensing grows faster than the number of tables")
 }
 
-async fn fill(tables: usize) -> Result<Site> {
+pub async fn fill(tables: usize) -> Result<Site> {
     let site = Site::new()?;
     let lake = Lake::open(&site.config("cache.metadata = '16MiB'")?, Host::system())?;
     let namespace = |table: usize| format!("n{}", table / TABLES_PER_NAMESPACE);

@@ -33,22 +33,22 @@ pub fn run() -> ExitCode {
         return duckdb::host_main();
     }
     let command_line = CommandLine::parse();
-    log_to_stderr(command_line.default_log_filter());
-    let Err(error) = run_to_completion(command_line) else { return ExitCode::SUCCESS };
+    let outcome = log_to_stderr(command_line.default_log_filter()).and_then(|()| run_to_completion(command_line));
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     output::remark(format_args!("error: {error}"));
     ExitCode::from(if error.kind == ErrorKind::Config { 2 } else { 1 })
 }
 
-fn log_to_stderr(default_filter: &str) {
+fn log_to_stderr(default_filter: &str) -> Result<()> {
     let filter = EnvFilter::try_from_env("TIDEGATE_LOG").unwrap_or_else(|_| EnvFilter::new(default_filter));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        // Reporting that stderr is closed, on stderr, would panic.
-        .log_internal_errors(false)
-        .init();
+    // Reporting that stderr is closed, on stderr, would panic.
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
+    match std::env::var("TIDEGATE_LOG_FORMAT").unwrap_or_default().to_lowercase().as_str() {
+        "json" => log.json().flatten_event(true).init(),
+        "" | "text" => log.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
+        other => return Err(ErrorKind::Config.error(format!("TIDEGATE_LOG_FORMAT is `{other}`; write json or text"))),
+    }
+    Ok(())
 }
 
 fn run_to_completion(command_line: CommandLine) -> Result<()> {

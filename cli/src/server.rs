@@ -39,6 +39,7 @@ impl Server {
     pub async fn start_router(&mut self, listeners: Listeners) -> Result<Arc<Router>> {
         self.tls = self.services.config.tls.as_ref().map(Tls::load).transpose()?;
         let bound = self.group_listeners.bind(&self.services.config).await?;
+        tidegate_console::record_metrics();
         let router = self.services.start_router().await?;
         let always = [(Protocol::Postgres, listeners.postgres), (Protocol::Flight, listeners.flight)];
         for (protocol, socket) in always.into_iter().chain(listeners.mysql.map(|socket| (Protocol::MySql, socket))) {
@@ -121,7 +122,7 @@ impl Server {
     }
 
     async fn note_policies(&self) {
-        if let Err(error) = self.services.note_policy_file().await {
+        if let Err(error) = self.services.maintainer().note_policy_file().await {
             tracing::warn!("cannot record the version of the policies: {error}");
         }
     }

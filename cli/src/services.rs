@@ -28,12 +28,6 @@ impl Services {
         Router::start(&self.config, self.lake.clone(), self.state.clone()).await
     }
 
-    /// Makes a version of the file's policies, if they have changed. Its author is the file.
-    pub async fn note_policy_file(&self) -> Result<()> {
-        let author = self.config.file.display().to_string();
-        self.state.revise_policies(&self.config.policy, &author, "the config file", |_| Ok(())).await.map(drop)
-    }
-
     pub fn maintainer(&self) -> Maintainer {
         Maintainer::new(&self.config, self.lake.clone(), self.state.clone())
     }

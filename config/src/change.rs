@@ -23,6 +23,9 @@ impl Config {
     }
 
     pub fn changes_maintenance(&self, next: &Self) -> bool {
-        self.policy != next.policy || self.maintenance != next.maintenance || self.engines != next.engines
+        self.policy != next.policy
+            || self.maintenance != next.maintenance
+            || self.engines != next.engines
+            || self.webhooks != next.webhooks
     }
 }

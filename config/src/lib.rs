@@ -2,6 +2,7 @@
 
 mod catalog;
 mod change;
+mod console;
 mod credential;
 mod database;
 mod duration;
@@ -31,6 +32,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 pub use catalog::{CatalogKind, CatalogSettings};
+pub use console::{ConsoleSettings, Webhook, WebhookFormat};
 pub use credential::{PasswordHash, TokenHash};
 pub use database::DatabaseUrl;
 pub use engine::*;
@@ -74,6 +76,8 @@ pub struct Config {
     pub rules: Vec<Rule>,
     pub guards: BTreeMap<String, Guard>,
     pub mcp: McpSettings,
+    pub console: ConsoleSettings,
+    pub webhooks: BTreeMap<String, Webhook>,
     /// Where it was read from, or would have been.
     #[serde(skip)]
     pub file: PathBuf,

@@ -55,6 +55,7 @@ impl Config {
         routing::complete(self, folder)?;
         self.policy.validate(self)?;
         users::complete(self, folder)?;
+        crate::console::validate(self)?;
         guard::complete(self)
     }
 }

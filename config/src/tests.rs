@@ -40,7 +40,7 @@ fn a_grant_covers_what_is_inside_it_and_shows_the_way_there() {
 fn every_example_loads() {
     let examples = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples")).unwrap();
     let mut loaded = 0;
-    for path in examples.map(|entry| entry.unwrap().path()) {
+    for path in examples.map(|entry| entry.unwrap().path()).filter(|path| path.extension().unwrap() == "toml") {
         // Examples take their secrets from variables that are not set here.
         let text = std::fs::read_to_string(&path).unwrap().replace("${ADMIN_PASSWORD_HASH}", &password_hash());
         let text = text.replace("${LOADER_TOKEN_HASH}", &TokenHash([1; 32]).to_string()).replace("${", "{");
@@ -131,6 +131,9 @@ fn mistakes_name_the_file_line_key_and_nearest_spelling() {
         ("[guards.small]\n[roles.a]\nguards = ['smal']", "t.toml:3: roles.a.guards:", "`small`"),
         ("[mcp]\nguards = 'none'", "t.toml:2: mcp.guards:", "none"),
         ("[mcp]\npage_size = '10B'", "t.toml:2: mcp.page_size:", "1KiB"),
+        ("[webhooks.ops]\nurl = 'hooks.example.com/x'", "t.toml:2: webhooks.ops.url:", "https://"),
+        ("[webhooks.ops]\nurl = 'http://h'\nformat = 'slak'", "t.toml:3: webhooks.ops.format:", "`slack`?"),
+        ("[console]\nprice_per_tib = -5", "t.toml:2: console.price_per_tib:", "not negative"),
         ("\n[listen", "t.toml:2:", "]"),
     ];
     for (text, place, advice) in cases {

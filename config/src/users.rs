@@ -24,6 +24,8 @@ pub struct UserSettings {
     groups: Vec<String>,
     #[serde(deserialize_with = "crate::one_or_more::any_number")]
     pub guards: Vec<String>,
+    /// May look at the console.
+    pub viewer: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -37,6 +39,8 @@ pub struct RoleSettings {
     groups: Vec<String>,
     #[serde(deserialize_with = "crate::one_or_more::any_number")]
     pub guards: Vec<String>,
+    /// May look at the console.
+    pub viewer: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

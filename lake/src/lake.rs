@@ -276,6 +276,12 @@ impl Lake {
         dropped
     }
 
+    /// In bytes, by their keys in `[cache]`.
+    pub async fn cache_sizes(&self) -> [(&'static str, u64); 3] {
+        let Caches { footers, deletes, .. } = &self.caches;
+        [("metadata", self.metadata_cache_size().await), ("footers", footers.size()), ("deletes", deletes.size())]
+    }
+
     /// The bytes that cached table metadata and manifests take.
     pub async fn metadata_cache_size(&self) -> u64 {
         self.tables.run_pending_tasks();

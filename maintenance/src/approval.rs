@@ -8,10 +8,11 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use tidegate_model::{Error, ErrorKind, Operation, Result};
+use tidegate_model::{Error, ErrorKind, Operation, Result, TableName};
 use tidegate_state::{Approval, ApprovalStatus, Event, Outcome};
 use uuid::Uuid;
 
+use crate::crew::unless_cancelled;
 use crate::plan::{Intent, Need, Trigger, Work};
 use crate::survey::{Survey, fingerprint};
 use crate::visit::Visit;
@@ -28,16 +29,16 @@ pub struct Proposal {
     pub(crate) expirable: BTreeSet<i64>,
     /// Of the compaction, by fingerprint.
     pub(crate) inputs: BTreeSet<u64>,
+    /// A person's dry run, which may have a layout that the worker would wait for.
+    #[serde(skip)]
+    pub(crate) is_draft: bool,
 }
 
 impl Proposal {
-    fn of(survey: &Survey, operations: &[Operation]) -> Self {
-        let (intent, table) = (Intent::of(Trigger::Advice), survey.table());
-        let mut plan = survey.plan(&intent);
-        plan.steps.retain(|step| operations.contains(&step.operation));
+    fn of(survey: &Survey, intent: &Intent, plan: Plan) -> Self {
         let (mut expirable, mut inputs) = (BTreeSet::new(), BTreeSet::new());
         for step in &plan.steps {
-            match survey.need(step.operation, &intent) {
+            match survey.need(step.operation, intent) {
                 Need::Work(_, Work::Expire(ids)) => expirable.extend(ids),
                 Need::Work(_, Work::Compact(compaction)) => {
                     inputs.extend(compaction.inputs().map(|task| fingerprint(&task.data.path)));
@@ -48,12 +49,13 @@ impl Proposal {
         Self {
             plan,
             snapshot_id: survey.version.snapshot_id(),
-            table_uuid: table.uuid(),
+            table_uuid: survey.table().uuid(),
             planned_at: survey.now,
             policy: policy_fingerprint(survey),
             goal: survey.goal(),
             expirable,
             inputs,
+            is_draft: intent.is_by_person(),
         }
     }
 
@@ -92,7 +94,10 @@ fn policy_fingerprint(survey: &Survey) -> u64 {
 impl Maintainer {
     /// Keeps the table's pending plan in step with what these operations would do.
     pub(crate) async fn propose(&self, survey: &Survey, operations: &[Operation]) -> Result<()> {
-        let (table, proposal) = (survey.table().name.to_string(), Proposal::of(survey, operations));
+        let intent = Intent::of(Trigger::Advice);
+        let mut plan = survey.plan(&intent);
+        plan.steps.retain(|step| operations.contains(&step.operation));
+        let (table, proposal) = (survey.table().name.to_string(), Proposal::of(survey, &intent, plan));
         match self.state.latest_approval::<Proposal>(&table).await? {
             Some(latest) if proposal.plan.steps.is_empty() && latest.status == ApprovalStatus::Pending => {
                 self.state.decide(&latest.id, ApprovalStatus::Stale).await.map(drop)
@@ -107,16 +112,32 @@ impl Maintainer {
         }
     }
 
+    /// A dry run that can be approved. It saves its study, and changes no table.
+    pub async fn draft(&self, name: &TableName, request: &Request) -> Result<Proposal> {
+        request.progress.begin("studying");
+        let (survey, intent) = (self.learned_survey(name, true, &request.cancel).await?, Intent::of(Trigger::Command));
+        request.progress.begin("planning");
+        let plan = unless_cancelled(&request.cancel, self.rehearse(&survey, &intent)).await;
+        Ok(Proposal::of(&survey, &intent, plan.map_err(|error| survey.table().blame(error))?))
+    }
+
     /// Runs the plan now.
     pub async fn approve(&self, id: &str, request: Request) -> Result<Report> {
         let Approval { table, plan, .. } = self.pending(id).await?;
-        let (name, plan) = (self.lake.parse_table_name(&table)?, Arc::new(plan));
-        if self.lake.find_fresh_table(&name).await?.is_none() {
+        self.carry_out(id, &self.lake.parse_table_name(&table)?, Arc::new(plan), request).await
+    }
+
+    /// A draft is not among the approvals, and its id is only for the record.
+    pub async fn carry_out(&self, id: &str, name: &TableName, plan: Arc<Proposal>, request: Request) -> Result<Report> {
+        if plan.plan.steps.is_empty() {
+            return Err(ErrorKind::WrongState.error(format!("plan {id} has nothing to do")));
+        }
+        if self.lake.find_fresh_table(name).await?.is_none() {
             self.state.decide(id, ApprovalStatus::Stale).await?;
             return Err(stale(id, "its table is gone"));
         }
         let intent = Intent { only: plan.operations(), trigger: Trigger::Approval(plan.clone()) };
-        let mut visit = Visit::begin(self, &name, intent, request).await?;
+        let mut visit = Visit::begin(self, name, intent, request).await?;
         let outcome = async {
             visit.check_may_go_on()?;
             let has_work = visit.survey.needs(&visit.intent).iter().any(|(_, need)| matches!(need, Need::Work(..)));
@@ -124,7 +145,9 @@ impl Maintainer {
                 self.state.decide(id, ApprovalStatus::Stale).await?;
                 return Err(stale(id, why));
             }
-            self.decide(id, ApprovalStatus::Approved).await?;
+            if !plan.is_draft {
+                self.decide(id, ApprovalStatus::Approved).await?;
+            }
             let note = Outcome::Noted { note: format!("approved plan {id}") };
             visit.conclude(visit.entry("approve", &plan.plan.to_string()), note).await;
             visit.maintain(&Operation::ALL).await
@@ -141,7 +164,7 @@ impl Maintainer {
             .await
     }
 
-    async fn pending(&self, id: &str) -> Result<Approval<Proposal>> {
+    pub async fn pending(&self, id: &str) -> Result<Approval<Proposal>> {
         match self.state.approval(id).await? {
             Some(approval @ Approval { status: ApprovalStatus::Pending, .. }) => Ok(approval),
             Some(Approval { status: ApprovalStatus::Stale, .. }) => {

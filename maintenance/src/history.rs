@@ -1,14 +1,55 @@
-//! A person's changes to a table's history: tags, branches and rollbacks. Each is one commit, and one event.
+//! A table's history, and a person's changes to it: tags, branches and rollbacks. Each is one commit, and one event.
 
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use iceberg::spec::{MAIN_BRANCH, SnapshotReference, SnapshotRetention};
-use tidegate_lake::AsOf;
+use chrono::{DateTime, Utc};
+use iceberg::spec::{MAIN_BRANCH, SnapshotRef, SnapshotReference, SnapshotRetention};
+use serde::Serialize;
+use tidegate_lake::{AsOf, Table};
 use tidegate_model::{ErrorKind, Result, TableName};
 use tidegate_state::{Effect, Event, Outcome};
 
 use crate::Maintainer;
 use crate::notes::{LostRef, Notes};
+
+#[derive(Serialize)]
+pub struct SnapshotEntry {
+    pub snapshot_id: i64,
+    pub parent_snapshot_id: Option<i64>,
+    pub committed_at: DateTime<Utc>,
+    pub operation: String,
+    pub is_current_ancestor: bool,
+    pub branches: Vec<String>,
+    pub tags: Vec<String>,
+    pub summary: BTreeMap<String, String>,
+}
+
+/// Oldest first.
+pub fn snapshots(table: &Table) -> Result<Vec<SnapshotEntry>> {
+    let (refs, main): (_, HashSet<i64>) =
+        (table.refs()?, table.ancestry().map(|snapshot| snapshot.snapshot_id()).collect());
+    let entry = |snapshot: &SnapshotRef| {
+        let names = |is_branch: bool| {
+            let on_it =
+                refs.iter().filter(|(_, to)| to.snapshot_id == snapshot.snapshot_id() && to.is_branch() == is_branch);
+            on_it.map(|(name, _)| name.clone()).collect()
+        };
+        SnapshotEntry {
+            snapshot_id: snapshot.snapshot_id(),
+            parent_snapshot_id: snapshot.parent_snapshot_id(),
+            committed_at: DateTime::from_timestamp_millis(snapshot.timestamp_ms()).unwrap_or_default(),
+            operation: snapshot.summary().operation.as_str().to_owned(),
+            is_current_ancestor: main.contains(&snapshot.snapshot_id()),
+            branches: names(true),
+            tags: names(false),
+            summary: snapshot.summary().additional_properties.clone().into_iter().collect(),
+        }
+    };
+    let mut snapshots: Vec<_> = table.metadata().snapshots().collect();
+    snapshots.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
+    Ok(snapshots.into_iter().map(entry).collect())
+}
 
 #[derive(Debug, Clone)]
 pub enum RefChange {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_config::Policy;
 use tidegate_model::{Operation, Result, TableProfile};
@@ -47,7 +48,7 @@ pub(crate) struct Lessons {
 }
 
 /// One rewrite, and its effect on the queries.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Cycle {
     pub event: String,
     /// Those of its other parts, the latest first.
@@ -69,7 +70,7 @@ pub struct Cycle {
 }
 
 /// Of an average query.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Measures {
     /// The share of the table's bytes in the files that it scans.
     pub scanned: f64,

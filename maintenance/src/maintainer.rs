@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::Serialize;
 use tidegate_config::{Config, Policies};
 use tidegate_lake::Lake;
@@ -39,14 +40,14 @@ pub struct Request {
     pub cancel: CancellationToken,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Report {
     pub table: String,
     pub plan: Plan,
     pub events: Vec<Event>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Inspection {
     pub table: String,
     pub profile: TableProfile,
@@ -64,6 +65,27 @@ pub struct Inspection {
     pub advice: Vec<String>,
     pub cycles: Vec<Cycle>,
     pub plan: Plan,
+}
+
+impl Inspection {
+    pub(crate) fn of(survey: &Survey) -> Self {
+        Self {
+            table: survey.table().name.to_string(),
+            profile: survey.profile.clone(),
+            assessment: survey.assessment.clone(),
+            commits_last_hour: survey.activity.commits_last_hour,
+            queries_on_record: survey.workload.queries,
+            queries: survey.workload.sample.len(),
+            queries_by_agents: survey.workload.by_agents(),
+            engines: survey.workload.by_engine(),
+            columns: survey.workload.columns.clone(),
+            layout: survey.layout().clone(),
+            choice: survey.choice.to_string(),
+            advice: advice(survey),
+            cycles: survey.notes.lessons.cycles.clone(),
+            plan: survey.plan(&Intent::of(Trigger::Command)),
+        }
+    }
 }
 
 impl Maintainer {
@@ -93,22 +115,7 @@ impl Maintainer {
     pub async fn inspect(&self, name: &TableName) -> Result<Inspection> {
         let survey = self.learned_survey(name, true, &CancellationToken::new()).await?;
         self.save_verdict(&survey).await?;
-        Ok(Inspection {
-            table: name.to_string(),
-            profile: survey.profile.clone(),
-            assessment: survey.assessment.clone(),
-            commits_last_hour: survey.activity.commits_last_hour,
-            queries_on_record: survey.workload.queries,
-            queries: survey.workload.sample.len(),
-            queries_by_agents: survey.workload.by_agents(),
-            engines: survey.workload.by_engine(),
-            columns: survey.workload.columns.clone(),
-            layout: survey.layout().clone(),
-            choice: survey.choice.to_string(),
-            advice: advice(&survey),
-            cycles: survey.notes.lessons.cycles.clone(),
-            plan: survey.plan(&Intent::of(Trigger::Command)),
-        })
+        Ok(Inspection::of(&survey))
     }
 
     /// For routers and people to read.
@@ -149,7 +156,7 @@ impl Maintainer {
     }
 
     /// Each step is planned on the table as it is now, so a real run may find that an earlier one did its work.
-    async fn rehearse(&self, survey: &Survey, intent: &Intent) -> Result<Plan> {
+    pub(crate) async fn rehearse(&self, survey: &Survey, intent: &Intent) -> Result<Plan> {
         let mut plan = Plan::default();
         for (operation, need) in survey.needs(intent) {
             let (mut step, work) = match need {

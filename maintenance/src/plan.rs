@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use iceberg::spec::ManifestFile;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_lake::manifest::FileEntry;
 use tidegate_model::Operation;
@@ -16,13 +17,13 @@ use crate::operation::statistics::{self, Sketching};
 use crate::operation::{expire, manifests, orphans};
 use crate::survey::Survey;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub steps: Vec<Step>,
     pub skipped: Vec<Skip>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Step {
     pub operation: Operation,
     pub action: String,
@@ -36,7 +37,7 @@ pub struct Step {
 }
 
 /// An operation that has work, or may have, and is not to run.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Skip {
     pub operation: Operation,
     pub reason: String,

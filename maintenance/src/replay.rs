@@ -13,7 +13,8 @@ use datafusion::functions::string::expr_fn::starts_with;
 use datafusion::logical_expr::{Expr, lit};
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tidegate_lake::scan::{IcebergTable, path_to};
 use tidegate_lake::{TableVersion, types, values};
 use tidegate_model::{Comparison, ErrorKind, Predicate, Result, Test, Value};
@@ -25,7 +26,7 @@ use crate::layout::probe::Probe;
 const QUERIES_REPLAYED: usize = 60;
 
 /// Totals over the scans.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Replayed {
     pub files: u64,
     /// Of the columns that they read, in the row groups that min/max pruning leaves.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tidegate_model::{ByteSize, ErrorKind, Layout, Operation, Result, TableName};
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +17,7 @@ use crate::survey::{Asker, Survey};
 use crate::visit::Visit;
 use crate::{Maintainer, Request};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Simulation {
     pub table: String,
     pub queries: u64,
@@ -33,7 +34,7 @@ pub struct Simulation {
     pub trial: Option<Trial>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Candidate {
     pub layout: Layout,
     pub score: Score,
@@ -44,7 +45,7 @@ pub struct Candidate {
 }
 
 /// In bytes scanned.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Payback {
     /// Within `payback_within`.
     pub savings: u64,
@@ -106,7 +107,7 @@ impl Maintainer {
         }
     }
 
-    /// Writes nothing, unless `branch` asks for a trial: of the chosen layout, or of the candidate of that kind.
+    /// Changes no table, unless `branch` asks for a trial: of the chosen layout, or of the candidate of that kind.
     pub async fn simulate(
         &self,
         name: &TableName,
@@ -166,7 +167,7 @@ impl Maintainer {
             let outcome = outcome.await;
             visit.end(outcome).await?;
         }
-        Ok(Simulation {
+        let simulation = Simulation {
             table: name.to_string(),
             queries: survey.workload.queries,
             held_out: findings.held_out,
@@ -177,6 +178,7 @@ impl Maintainer {
             payback,
             advice: advice(&survey),
             trial,
-        })
+        };
+        self.state.save_simulation(&simulation.table, &simulation).await.map(|()| simulation)
     }
 }

@@ -178,8 +178,9 @@ pub(crate) fn paused() -> Error {
 impl Maintainer {
     /// Under the table's lease, since it saves the erasures.
     async fn resurvey(&self, known: &Table, intent: &Intent) -> Result<Arc<Survey>> {
-        // An approval is of the worker's plan.
-        let asker = Asker { is_person: matches!(intent.trigger, Trigger::Command), study: None };
+        // The worker's plan is approved with the worker's layout.
+        let asker =
+            Asker { is_person: intent.approved().map_or(intent.is_by_person(), |plan| plan.is_draft), study: None };
         let survey = self.survey(&self.same_table(known).await?, &self.policies().await?, asker).await?;
         if survey.has_new_erasures {
             self.state.save_note(known.uuid(), "erasures", &survey.notes.erasures).await?;

@@ -118,6 +118,10 @@ impl ResultCache {
         })
     }
 
+    pub fn size(&self) -> u64 {
+        self.entries.weighted_size()
+    }
+
     pub fn get(&self, key: &Key) -> Option<Arc<Entry>> {
         self.entries.get(key)
     }

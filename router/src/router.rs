@@ -16,6 +16,7 @@ use crate::admission::Admission;
 use crate::compute::Compute;
 use crate::guard::Ledgers;
 use crate::health::HealthBoard;
+use crate::live::Live;
 use crate::login::Gate;
 use crate::policies::PolicyBoard;
 use crate::predict::Predictor;
@@ -45,6 +46,7 @@ pub struct Router {
     pub(crate) gate: Gate,
     pub(crate) ledgers: Ledgers,
     pub(crate) seats: Arc<Seats>,
+    pub(crate) live: Arc<Live>,
     pub(crate) started: DateTime<Utc>,
 }
 
@@ -69,6 +71,7 @@ impl Router {
             gate: Gate::new()?,
             ledgers: Ledgers::default(),
             seats: Arc::default(),
+            live: Arc::default(),
             started: lake.host().clock.now(),
             admission,
             predictor,

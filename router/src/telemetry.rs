@@ -1,20 +1,21 @@
 //! The record of one statement, filled in as it goes and queued for the state store however it ends.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tidegate_config::{Dialect, EngineSettings};
 use tidegate_engines::Caller;
-use tidegate_model::{Error, Result, TableAccess};
+use tidegate_model::{Error, ErrorKind, Result, TableAccess};
 use tidegate_sql::{Command, QueryPlan, Statement};
 use tidegate_state::{PassedOver, QueryRecord, Recorder, RoutingRecord};
 
 use crate::dispatch::Meter;
 use crate::engines::Member;
-use crate::guard::without_values;
+use crate::live::{Listed, Phase};
 use crate::native::Text;
 use crate::pipeline::Request;
 use crate::route::{GroupChoice, Route, TableEstimate};
+use crate::signals;
 
 const MAX_TEXT_BYTES: usize = 8192;
 /// Generated SQL is several times as long as what it stands for.
@@ -23,13 +24,12 @@ const MAX_SENT_BYTES: usize = 32 << 10;
 pub(crate) struct Trace {
     /// None if it is not to be recorded.
     recorder: Option<Recorder>,
-    record: QueryRecord,
-    started: Instant,
+    live: Listed,
     pub queued: Meter,
     /// Of the last engine that ran the statement.
     run: Option<(Meter, Arc<EngineSettings>)>,
     is_complete: bool,
-    hides_literals: bool,
+    failure: Option<ErrorKind>,
 }
 
 /// Postgres cannot store a NUL in text.
@@ -71,7 +71,8 @@ impl Trace {
         if hides_literals {
             record.sql = storable(&text_without_literals(&request.statement));
         }
-        Self { recorder, record, started: Instant::now(), queued, run: None, is_complete: false, hides_literals }
+        let live = request.router.live.list(record, hides_literals, request.stop.clone());
+        Self { recorder, live, queued, run: None, is_complete: false, failure: None }
     }
 
     pub fn discard(mut self) {
@@ -79,20 +80,26 @@ impl Trace {
     }
 
     pub fn caller(&self) -> Caller {
-        Caller { user: self.record.user.clone(), query_id: self.record.id.to_string() }
+        let record = &self.live.lock().record;
+        Caller { user: record.user.clone(), query_id: record.id.to_string() }
     }
 
     pub fn note_plan(&mut self, request: &Request, plan: &QueryPlan) {
-        self.record.routing.planning = Some(self.started.elapsed());
+        self.live.lock().record.routing.planning = Some(self.live.age());
         self.note_accesses(request, plan.scans.iter().map(|scan| scan.access.clone()).collect());
     }
 
     pub fn note_accesses(&mut self, request: &Request, mut accesses: Vec<TableAccess>) {
+        let mut live = self.live.lock();
         if request.router.hide_literals(&mut accesses) {
-            self.hides_literals = true;
-            self.record.sql = storable(&text_without_literals(&request.statement));
+            live.hides_literals = true;
+            live.record.sql = storable(&text_without_literals(&request.statement));
         }
-        self.record.tables = accesses;
+        live.record.tables = accesses;
+    }
+
+    pub fn note_phase(&self, phase: Phase) {
+        self.live.lock().phase = phase;
     }
 
     /// Gives the meter for this run.
@@ -102,9 +109,10 @@ impl Trace {
 
     pub fn note_route(&mut self, route: &Route) {
         let (facts, taken) = (&route.facts, route.taken());
-        (self.record.group, self.record.engine) = (route.group.clone(), route.engine.clone().unwrap_or_default());
+        let record = &mut self.live.lock().record;
+        (record.group, record.engine) = (route.group.clone(), route.engine.clone().unwrap_or_default());
         let passed_over = route.engines.iter().filter(|verdict| !verdict.taken);
-        self.record.routing = RoutingRecord {
+        record.routing = RoutingRecord {
             statement: Some(facts.statement),
             shape: facts.shape,
             targets: facts.targets.clone(),
@@ -128,12 +136,12 @@ impl Trace {
             predicted: taken.map(|verdict| verdict.offer.time()),
             cost: route.cached.then_some(0.0),
             is_cached: route.cached,
-            ..std::mem::take(&mut self.record.routing)
+            ..std::mem::take(&mut record.routing)
         };
     }
 
     pub fn note_rows(&mut self, count: usize) {
-        self.record.rows += count as u64;
+        self.live.lock().record.rows += count as u64;
     }
 
     pub fn succeed(mut self) {
@@ -142,7 +150,8 @@ impl Trace {
 
     /// Passes the error on.
     pub fn fail(mut self, error: Error) -> Error {
-        self.record.error = Some(storable(&format!("{}: {}", error.kind.sqlstate(), error.message)));
+        self.failure = Some(error.kind);
+        self.live.lock().record.error = Some(storable(&format!("{}: {}", error.kind.sqlstate(), error.message)));
         error
     }
 
@@ -168,19 +177,17 @@ pub(crate) fn text_without_literals(statement: &Statement) -> String {
 impl Drop for Trace {
     fn drop(&mut self) {
         let Some(recorder) = &self.recorder else { return };
-        let record = &mut self.record;
-        (record.duration, record.routing.queued) = (self.started.elapsed(), self.queued.read());
+        let mut record = self.live.record();
+        record.routing.queued = self.queued.read();
         if let Some((meter, engine)) = &self.run {
             record.routing.is_on_cluster = engine.kind.is_cluster();
             record.routing.engine_time = Some(meter.read());
             record.routing.cost = Some(engine.cost(meter.read(), record.scanned().bytes));
         }
-        if self.hides_literals {
-            without_values(record);
-        }
         if !self.is_complete {
             record.error.get_or_insert_with(|| "the client did not read to the end".into());
         }
-        recorder.record(record.clone());
+        signals::emit(&record, self.failure);
+        recorder.record(record);
     }
 }

@@ -11,11 +11,11 @@ use chrono::{DateTime, Utc};
 use tidegate_lake::types::UTC;
 use tidegate_model::{Assessment, Context, ErrorKind, Result, TableName, TableProfile};
 use tidegate_sql::system::OWN_SCHEMA;
-use tidegate_state::{Event, Outcome, QueryRecord};
+use tidegate_state::{Event, QueryRecord};
 
 use crate::admission::Load;
 use crate::engines::{Breaker, Member};
-use crate::guard::{without_partitions, without_values};
+use crate::guard::{conceal_event, conceal_query, without_partitions};
 use crate::pipeline::Request;
 
 pub(crate) const NAMES: [&str; 4] = ["queries", "engines", "tables", "events"];
@@ -34,11 +34,7 @@ pub(crate) async fn read(request: &Request, view: &str) -> Result<RecordBatch> {
             router.flush().await;
             let mut rows = router.state.recent_queries(MAX_ROWS).await?;
             rows.retain(|query| is_administrator || query.user == request.identity.principal.name);
-            for query in rows.iter_mut().filter(|_| is_masked) {
-                let is_legible = !query.routing.is_native;
-                query.sql = if is_legible { tidegate_sql::without_literals(&query.sql) } else { "…".into() };
-                without_values(query);
-            }
+            rows.iter_mut().filter(|_| is_masked).for_each(conceal_query);
             queries(&rows)
         }
         "engines" => engines(&engine_rows(request).await),
@@ -58,9 +54,7 @@ pub(crate) async fn read(request: &Request, view: &str) -> Result<RecordBatch> {
             rows.retain(|event| {
                 is_administrator || if event.trigger == "guard" { is_own(event) } else { is_readable(&event.table) }
             });
-            for event in rows.iter_mut().filter(|event| is_masked && matches!(event.outcome, Outcome::Failed { .. })) {
-                event.outcome = Outcome::Failed { error: "its cause is not shown under a mask".into() };
-            }
+            rows.iter_mut().filter(|_| is_masked).for_each(conceal_event);
             events(&rows)
         }
         _ => {

@@ -1,13 +1,14 @@
 //! Plans that wait for a person. What a plan holds is the worker's business. Statements wait under no table's name.
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tidegate_model::Result;
 
 use crate::{State, from_json, instant, stored, to_json};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ApprovalStatus {
     Pending,
@@ -84,6 +85,13 @@ impl State {
         let select = select!("WHERE $1 IN ('', status) AND table_name <> '' ORDER BY proposed_at");
         let rows = select.bind(if only_pending { "pending" } else { "" }).fetch_all(&self.pool).await;
         stored(rows)?.into_iter().map(approval).collect()
+    }
+
+    /// Plans and statements.
+    pub async fn count_pending(&self) -> Result<u64> {
+        let count = sqlx::query_scalar("SELECT COUNT(*) FROM approvals WHERE status = 'pending' AND table_name <> ''");
+        let plans: i64 = stored(count.fetch_one(&self.pool).await)?;
+        Ok(plans.unsigned_abs() + self.held_statements(true).await?.len() as u64)
     }
 
     /// False if it is not pending, as when somebody else has just decided.

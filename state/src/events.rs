@@ -1,12 +1,13 @@
 //! The record of what maintenance and the guards did, and of changes to the config. Nothing is ever removed from it.
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Health, Host, Result};
 
 use crate::{State, from_json, stored, to_json};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     #[serde(default)]
     pub id: String,
@@ -24,7 +25,7 @@ pub struct Event {
     pub outcome: Outcome,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Outcome {
     Committed(Box<Effect>),
@@ -40,7 +41,7 @@ pub enum Outcome {
 }
 
 /// What an operation did. The files and bytes are those that it worked on, not the whole table's.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Effect {
     pub summary: String,
@@ -80,6 +81,18 @@ impl Event {
     }
 }
 
+impl Outcome {
+    /// As it is in JSON.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Committed(_) => "committed",
+            Self::Applied => "applied",
+            Self::Noted { .. } => "noted",
+            Self::Failed { .. } => "failed",
+        }
+    }
+}
+
 impl std::fmt::Display for Outcome {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -106,7 +119,12 @@ impl State {
         let insert = "INSERT INTO events (happened_at, table_name, event, id, bytes_rewritten)
             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
         let insert = sqlx::query(insert).bind(event.at.timestamp_micros()).bind(&event.table).bind(to_json(event)?);
-        stored(insert.bind(&event.id).bind(bytes_rewritten as i64).execute(&self.pool).await).map(drop)
+        let (insert, mut transaction) =
+            (insert.bind(&event.id).bind(bytes_rewritten as i64), stored(self.pool.begin().await)?);
+        if stored(insert.execute(&mut *transaction).await)?.rows_affected() > 0 {
+            self.total_event(&mut transaction, event).await?;
+        }
+        stored(transaction.commit().await)
     }
 
     pub async fn event(&self, id: &str) -> Result<Option<Event>> {

@@ -4,13 +4,14 @@
 //! once, so it cannot both expire and run.
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_model::{ErrorKind, Result};
 
 use crate::approvals::{Row, approval, select};
 use crate::{Approval, ApprovalStatus, Event, Outcome, State, stored, to_json};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HeldStatement {
     pub user: String,
     pub application: String,

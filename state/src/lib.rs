@@ -3,6 +3,7 @@
 //! All SQL here runs on both SQLite and Postgres. Times are microseconds since the epoch.
 
 mod approvals;
+mod deliveries;
 mod events;
 mod health;
 mod held;
@@ -15,9 +16,13 @@ mod policies;
 mod queries;
 mod recorder;
 mod routing;
+mod search;
 mod shared_tables;
+mod simulations;
 #[cfg(test)]
 mod tests;
+mod totals;
+mod traffic;
 
 use std::time::Duration;
 
@@ -28,6 +33,7 @@ use tidegate_config::{DatabaseUrl, StateSettings};
 use tidegate_model::{Context, ErrorKind, Host, Result};
 
 pub use approvals::{Approval, ApprovalStatus};
+pub use deliveries::Delivery;
 pub use events::{Effect, Event, EventFilter, Outcome};
 pub use health::HealthRecord;
 pub use held::HeldStatement;
@@ -37,6 +43,9 @@ pub use policies::{PolicyChange, PolicyVersion};
 pub use queries::QueryRecord;
 pub use recorder::Recorder;
 pub use routing::{PassedOver, RoutingRecord};
+pub use search::{Cursor, EventSearch, Found, QuerySearch};
+pub use totals::Totals;
+pub use traffic::Traffic;
 
 /// A handle on the state store; clones share its connections.
 #[derive(Debug, Clone)]

@@ -90,6 +90,52 @@ const MIGRATIONS: &[&str] = &[
         last_problem TEXT
     );
 ",
+    "
+    CREATE INDEX queries_by_id ON queries (id);
+
+    CREATE TABLE daily_totals (
+        day BIGINT NOT NULL,
+        measure TEXT NOT NULL,
+        amount DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (day, measure)
+    );
+
+    CREATE TABLE hourly_traffic (
+        hour BIGINT NOT NULL,
+        group_name TEXT NOT NULL,
+        engine TEXT NOT NULL,
+        time_class BIGINT NOT NULL,
+        queries BIGINT NOT NULL,
+        failed BIGINT NOT NULL,
+        queued BIGINT NOT NULL,
+        cost DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (hour, group_name, engine, time_class)
+    );
+
+    CREATE TABLE baselines (
+        table_uuid TEXT NOT NULL,
+        filtered TEXT NOT NULL,
+        table_name TEXT NOT NULL,
+        scanned DOUBLE PRECISION NOT NULL,
+        whole DOUBLE PRECISION NOT NULL,
+        is_open BIGINT NOT NULL,
+        used_at BIGINT NOT NULL,
+        PRIMARY KEY (table_uuid, filtered)
+    );
+    CREATE INDEX baselines_by_table ON baselines (table_name);
+
+    CREATE TABLE simulations (id TEXT PRIMARY KEY, table_name TEXT NOT NULL, made_at BIGINT NOT NULL, record TEXT NOT NULL);
+
+    CREATE TABLE deliveries (
+        webhook TEXT NOT NULL,
+        id TEXT NOT NULL,
+        raised_at BIGINT NOT NULL,
+        due_at BIGINT NOT NULL,
+        attempts BIGINT NOT NULL,
+        record TEXT NOT NULL,
+        PRIMARY KEY (webhook, id)
+    );
+",
 ];
 
 pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {

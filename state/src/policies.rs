@@ -1,6 +1,7 @@
 //! The history of the policies. A version holds what the config file said, and the edits that lay over it.
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tidegate_config::{Policies, PolicyDocument};
@@ -20,7 +21,7 @@ pub struct PolicyVersion {
 }
 
 /// Null stands for a key that is not set at the scope.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyChange {
     pub scope: String,
     pub key: String,
@@ -50,7 +51,11 @@ impl State {
         stored(select.bind(i64::from(limit)).fetch_all(&self.pool).await)?.into_iter().rev().map(from_json).collect()
     }
 
+    /// Version 0 sets nothing, so that the first can be rolled back too.
     pub async fn policy_version(&self, version: i64) -> Result<PolicyVersion> {
+        if version == 0 {
+            return Ok(PolicyVersion::default());
+        }
         let select = sqlx::query_scalar("SELECT record FROM policy_versions WHERE version = $1").bind(version);
         let missing = || ErrorKind::UndefinedObject.error(format!("there is no policy version {version}"));
         from_json(stored(select.fetch_optional(&self.pool).await)?.ok_or_else(missing)?)

@@ -8,6 +8,7 @@ use sqlx::any::AnyRow;
 use tidegate_model::{Result, ScanSize, TableAccess};
 use uuid::Uuid;
 
+use crate::traffic::HOUR;
 use crate::{RoutingRecord, State, instant, micros, stored};
 
 /// Always named: a SQLite connection from before a migration takes `*` for the columns that it last saw.
@@ -17,6 +18,8 @@ macro_rules! columns {
         row_count, error, tables, routing"
     };
 }
+
+pub(crate) use columns;
 
 const INSERT: &str = concat!(
     "INSERT INTO queries (",
@@ -50,7 +53,7 @@ impl QueryRecord {
         self.tables.iter().map(|table| table.scanned).sum()
     }
 
-    fn from_row(row: &AnyRow) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(crate) fn from_row(row: &AnyRow) -> Result<Self, Box<dyn std::error::Error>> {
         Ok(Self {
             id: row.try_get::<String, _>("id")?.parse()?,
             started_at: instant(row.try_get("started_at")?),
@@ -95,6 +98,8 @@ impl State {
                 self.insert_observation(&mut transaction, &observation).await?;
             }
         }
+        self.total_queries(&mut transaction, records).await?;
+        self.count_traffic(&mut transaction, records).await?;
         stored(transaction.commit().await)
     }
 
@@ -102,6 +107,11 @@ impl State {
     pub async fn recent_queries(&self, limit: u32) -> Result<Vec<QueryRecord>> {
         let select = sqlx::query(SELECT_LATEST).bind(i64::from(limit));
         stored(select.fetch_all(&self.pool).await)?.iter().rev().map(|row| stored(QueryRecord::from_row(row))).collect()
+    }
+
+    pub async fn query(&self, id: Uuid) -> Result<Option<QueryRecord>> {
+        let select = sqlx::query(concat!("SELECT ", columns!(), " FROM queries WHERE id = $1")).bind(id.to_string());
+        stored(select.fetch_optional(&self.pool).await)?.map(|row| stored(QueryRecord::from_row(&row))).transpose()
     }
 
     /// Forgets the queries that are too old or too many.
@@ -122,8 +132,14 @@ impl State {
             let newest_surplus: Option<i64> = stored(select.fetch_optional(&self.pool).await)?;
             stored(sqlx::query(delete).bind(oldest.max(newest_surplus.unwrap_or(0))).execute(&self.pool).await)?;
         }
-        let held =
-            sqlx::query("DELETE FROM approvals WHERE table_name = '' AND proposed_at <= $1 AND status <> 'pending'");
-        stored(held.bind(oldest).execute(&self.pool).await).map(drop)
+        let by_age = [
+            ("DELETE FROM approvals WHERE table_name = '' AND proposed_at <= $1 AND status <> 'pending'", oldest),
+            ("DELETE FROM baselines WHERE used_at <= $1", oldest),
+            ("DELETE FROM hourly_traffic WHERE hour < $1", oldest / HOUR),
+        ];
+        for (delete, limit) in by_age {
+            stored(sqlx::query(delete).bind(limit).execute(&self.pool).await)?;
+        }
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Health, Shape, StatementKind};
 
@@ -40,7 +41,7 @@ pub struct RoutingRecord {
     pub is_cached: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PassedOver {
     pub engine: String,
     pub reason: String,

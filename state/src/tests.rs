@@ -84,6 +84,8 @@ async fn a_first_version_store_is_migrated_under_open_connections() {
     let undo = "ALTER TABLE queries DROP COLUMN routing; DELETE FROM migrations WHERE version > 1; DROP TABLE events;
         CREATE TABLE events (happened_at BIGINT NOT NULL, table_name TEXT NOT NULL, event TEXT NOT NULL);
         DROP TABLE policy_versions; DROP TABLE approvals; DROP TABLE jobs; DROP TABLE table_notes; DROP TABLE intake;
+        DROP INDEX queries_by_id; DROP TABLE daily_totals; DROP TABLE hourly_traffic; DROP TABLE baselines;
+        DROP TABLE simulations; DROP TABLE deliveries;
         CREATE TABLE old AS SELECT table_uuid, started_at, '{\"table\":\"t\"}' AS access FROM table_accesses;
         DROP TABLE table_accesses; ALTER TABLE old RENAME TO table_accesses";
     let old_event = r#"INSERT INTO events VALUES (1, 't', '{"at":"2026-01-01T00:00:00Z","table":"t","operation":"compact",
@@ -153,5 +155,63 @@ async fn an_export_has_each_event_once_though_many_share_a_moment() {
     assert_eq!(exported, ids);
     for (scope, bytes) in [(None, 1100), (Some("lake.s"), 1100), (Some("lake.s.t"), 1100), (Some("lak"), 0)] {
         assert_eq!(state.bytes_rewritten(scope, instant(0)).await.unwrap(), bytes, "{scope:?}");
+    }
+}
+
+fn compaction(id: &str) -> Event {
+    let effect = Effect { bytes_before: 7, bytes_reclaimed: 3, ..Default::default() };
+    let event = Event::of_guard(&Host::system(), "compact", "u", Outcome::Committed(Box::new(effect)));
+    Event { id: id.into(), table: "lake.a.t".into(), ..event }
+}
+
+#[tokio::test]
+async fn only_scans_after_a_compaction_avoid_bytes_and_a_worse_one_counts_against_it() {
+    let (folder, table) = (tempfile::tempdir().unwrap(), Uuid::new_v4());
+    let state = open(folder.path()).await.unwrap();
+    let avoided_after = async |scanned: u64, whole: u64, is_cached: bool| {
+        let mut record = query(table, TimeDelta::zero());
+        (record.tables[0].scanned.bytes, record.tables[0].table_bytes) = (scanned, whole);
+        record.routing.is_cached = is_cached;
+        state.record_queries(&[record]).await.unwrap();
+        state.totals().await.unwrap().of(Totals::AVOIDED)
+    };
+    assert_eq!([avoided_after(75, 100, false).await, avoided_after(25, 100, false).await], [0.0, 0.0]);
+    for _ in 0..2 {
+        state.record_event(&compaction("once")).await.unwrap();
+    }
+    assert_eq!(avoided_after(10, 200, false).await, 90.0);
+    assert_eq!(avoided_after(10, 200, true).await, 90.0);
+    assert_eq!(avoided_after(200, 200, false).await, -10.0);
+    let totals = state.totals().await.unwrap();
+    assert_eq!([Totals::QUERIES, Totals::REWRITTEN, Totals::RECLAIMED].map(|name| totals.of(name)), [5.0, 7.0, 3.0]);
+}
+
+#[tokio::test]
+async fn pages_reach_a_rare_query_and_skip_none_that_share_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let (state, first) = (open(folder.path()).await.unwrap(), query(Uuid::nil(), TimeDelta::hours(1)));
+    let record = |number: i64| QueryRecord {
+        id: Uuid::new_v4(),
+        started_at: first.started_at + TimeDelta::milliseconds(number / 3),
+        duration: Duration::from_millis(1 + number as u64 % 100),
+        user: if number < 7 { "100%_sure" } else { "100% sure" }.into(),
+        tables: Vec::new(),
+        ..first.clone()
+    };
+    state.record_queries(&(0..20_100).map(record).collect::<Vec<_>>()).await.unwrap();
+    let (search, mut next) = (QuerySearch { text: "%_SURE".into(), ..Default::default() }, Some(Cursor::default()));
+    let (mut sizes, mut ids) = (Vec::new(), std::collections::HashSet::new());
+    while let Some(from) = next {
+        let found = state.search_queries(&search, from.to_string().parse().unwrap(), 2).await.unwrap();
+        sizes.push(found.items.len());
+        ids.extend(found.items.iter().map(|query| query.id));
+        next = found.next;
+    }
+    assert_eq!((sizes, ids.len()), (vec![0, 2, 2, 2, 1], 7));
+
+    let traffic = state.traffic(first.started_at).await.unwrap().into_values().next().unwrap();
+    assert_eq!((traffic.queries, traffic.cost), (20_100, 5025.0));
+    for (share, exact) in [(0.5, 50.0), (0.95, 95.0)] {
+        assert!((traffic.quantile_ms(share).unwrap() / exact - 1.0).abs() < 0.05, "{share}");
     }
 }

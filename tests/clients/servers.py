@@ -84,7 +84,7 @@ def rig_catalog():
 
 
 def write_config(folder, toml=""):
-    """`toml` is whole tables, which follow the listeners, the state store and, unless it has one, the catalog `lake`."""
+    """`toml` is whole tables, after the listeners, the state store and, unless it has one, the catalog `lake`."""
     listeners = "".join(f'{name} = "{HOST}:0"\n' for name in ("postgres", "flight", "mysql", "http"))
     cache = "" if "[cache]" in toml else '[cache]\nresults = "0B"\n'
     catalog = f'type = "sql"\nuri = "sqlite://{folder}/catalog.db"\nwarehouse = "file://{folder}/warehouse"\n'
@@ -96,10 +96,10 @@ def write_config(folder, toml=""):
 
 
 @contextmanager
-def tidegate(folder, toml=""):
+def tidegate(folder, toml="", role="router", **options):
     """Serves the lake in `folder`, which may have been served before."""
-    command = [binary(), "serve", "--role", "router", "--config", write_config(folder, toml)]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder)
+    command = [binary(), "serve", "--role", role, "--config", write_config(folder, toml)]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, **options)
     try:
         server = Tidegate(folder, process)
         while len(server.ports) < 4:

@@ -17,7 +17,11 @@ from tools import eventually
 
 ENGINES = ["datafusion", *["duckdb"] * ("TIDEGATE_LIBDUCKDB" in os.environ), "trino", "spark"]
 # Where a statement does not get as far as a guard.
-NOT_IN_THE_PROTOCOL = {"mcp": "exactly one statement|over MCP", "flight": "one statement|over Flight", "mysql": "one statement"}
+NOT_IN_THE_PROTOCOL = {
+    "mcp": "exactly one statement|over MCP",
+    "flight": "one statement|over Flight",
+    "mysql": "one statement",
+}
 
 on_each_engine = pytest.mark.parametrize("engine", ENGINES)
 on_each_frontend = pytest.mark.parametrize("frontend", [*FRONTENDS, "mcp"])

@@ -146,7 +146,11 @@ def test_a_session_only_tightens(lake, loosening):
             ask(loosening)
         except psycopg.Error as error:
             assert "only be tightened" in str(error)
-        for sql, reason in [(PART, "max_bytes"), ("DROP TABLE s.notes", "read-only"), ("SELECT salary FROM s.people", "exist")]:
+        for sql, reason in [
+            (PART, "max_bytes"),
+            ("DROP TABLE s.notes", "read-only"),
+            ("SELECT salary FROM s.people", "exist"),
+        ]:
             with pytest.raises(psycopg.Error, match=reason):
                 ask(sql)
 
@@ -191,7 +195,9 @@ def test_the_history_shows_no_values_to_a_masked_user(lake):
             ask("SELECT ssn::integer AS asked_by_ssn FROM s.people WHERE id = 1")
 
     def history(user):
-        rows = ask_once("postgres", lake, "SELECT * FROM tidegate.queries WHERE sql LIKE '%AS asked_by_ssn FROM s.%'", user)
+        rows = ask_once(
+            "postgres", lake, "SELECT * FROM tidegate.queries WHERE sql LIKE '%AS asked_by_ssn FROM s.%'", user
+        )
         assert len([row for row in rows if "tidegate.queries" not in str(row)]) == 2
         return "219-09" in str(rows), "078-05" in str(rows)
 
@@ -220,7 +226,12 @@ def test_an_approved_statement_runs_once(lake, inbox, frontend):
         waiting = pool.submit(ask_once, frontend, lake, sql, "clerk")
         approval = pending(lake)
         shown = approval["statement"]
-        assert (shown["sql"], shown["user"], shown["bytes"] > 0, "people" in shown["plan"]) == (sql, "clerk", True, True)
+        assert (shown["sql"], shown["user"], shown["bytes"] > 0, "people" in shown["plan"]) == (
+            sql,
+            "clerk",
+            True,
+            True,
+        )
         assert sql in lake.command("approvals").stdout
         assert lake.database.rows(f"SELECT count(*) FROM {inbox}") == [(0,)]
         verdicts = pool.map(lambda _: lake.command("approve", approval["id"]).returncode, range(2))

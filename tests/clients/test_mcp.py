@@ -63,7 +63,12 @@ def test_an_agent_finds_a_table_describes_it_queries_it_and_pages(lake, transpor
         assert (found["table"], found["matching_columns"]) == ("lake.shop.orders", ["price"])
         described = agent.call("describe_table", table=found["table"])
         assert (described["comment"], described["health"]) == ("One row for each order", "healthy")
-        assert described["columns"][3] == {"name": "price", "type": "numeric(12,2)", "nullable": True, "comment": "In euros"}
+        assert described["columns"][3] == {
+            "name": "price",
+            "type": "numeric(12,2)",
+            "nullable": True,
+            "comment": "In euros",
+        }
 
         answer = agent.call("query", sql=f"SELECT sum(price) AS total FROM {found['table']}")
         assert (answer["rows"], answer["truncated"]) == ([["124.47"]], False)
@@ -79,7 +84,9 @@ def test_an_agent_finds_a_table_describes_it_queries_it_and_pages(lake, transpor
 
 
 def test_values_keep_their_types_and_their_digits(agent):
-    answer = agent.call("query", sql="SELECT id, customer, price, weight, paid, day, tags FROM shop.orders WHERE id = 1")
+    answer = agent.call(
+        "query", sql="SELECT id, customer, price, weight, paid, day, tags FROM shop.orders WHERE id = 1"
+    )
     types = ["bigint", "text", "numeric(12,2)", "double precision", "boolean", "date", "text[]"]
     assert [column["type"] for column in answer["columns"]] == types
     assert answer["rows"] == [[1, "Ada", "29.97", 1.5, True, "2024-01-05", ["new", "two words"]]]
@@ -186,7 +193,9 @@ def test_an_agents_queries_are_recorded_as_such(lake, transport):
 def test_the_manuals_configs_work_as_they_are(tmp_path):
     """Only the paths, the port and the token are the test's own."""
     (token, hashed), config = logins.new_token(), re.search("```toml\n(.*?)```", MANUAL, re.DOTALL)[1]
-    stdio, http = (json.loads(text)["mcpServers"]["tidegate"] for text in re.findall("```json\n({\n.*?)```", MANUAL, re.DOTALL))
+    stdio, http = (
+        json.loads(text)["mcpServers"]["tidegate"] for text in re.findall("```json\n({\n.*?)```", MANUAL, re.DOTALL)
+    )
     environment = {"PATH": f"{Path(servers.binary()).parent}:{os.environ['PATH']}"}
     made = StdioServerParameters(command=stdio["command"], args=stdio["args"], env=environment, cwd=tmp_path)
     with agents.driving(Client(made)) as agent:
@@ -194,7 +203,9 @@ def test_the_manuals_configs_work_as_they_are(tmp_path):
 
     config = config.replace("${AGENT_TOKEN_HASH}", hashed).replace("${MASK_KEY}", "a key that is long enough")
     with servers.tidegate(tmp_path, config + logins.user("analyst", 'admin = ["*"]')) as server:
-        server.database.run("CREATE SCHEMA sales", "CREATE TABLE sales.people AS SELECT 1 AS id, 'a@b.example' AS email")
+        server.database.run(
+            "CREATE SCHEMA sales", "CREATE TABLE sales.people AS SELECT 1 AS id, 'a@b.example' AS email"
+        )
         url = http["url"].replace("8480", str(server.ports["http"]))
         headers = {name: value.replace("YOUR_TOKEN", token) for name, value in http["headers"].items()}
         with agents.driving(agents.over_http(url, headers)) as agent:

@@ -1,6 +1,7 @@
-"""The Java and Node drivers, installed on first use, and the programs that use them."""
+"""The Java and Node drivers and promtool, installed on first use, and the programs that use them."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -42,6 +43,17 @@ def node_modules():
     if not (folder / "node_modules/.package-lock.json").exists():
         run(["npm", "install", "--prefix", folder, "--no-audit", "--no-fund", "--ignore-scripts", *NODE_PACKAGES])
     return folder / "node_modules"
+
+
+def promtool():
+    """From Debian's package, unpacked: installing that would start a server."""
+    folder = TOOLS / "prometheus"
+    path = Path(shutil.which("promtool") or folder / "usr/bin/promtool")
+    if not path.exists():
+        with tempfile.TemporaryDirectory() as download:
+            run(["apt-get", "download", "prometheus"], cwd=download)
+            run(["dpkg-deb", "--extract", next(Path(download).glob("*.deb")), folder])
+    return path
 
 
 def java(driver, program, *arguments):

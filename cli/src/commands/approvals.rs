@@ -1,11 +1,9 @@
 //! `tidegate approvals`, `approve` and `reject`
 
-use chrono::{DateTime, Utc};
-use serde::Serialize;
 use tidegate_config::Config;
-use tidegate_maintenance::{Plan, Proposal};
+use tidegate_maintenance::{Subject, Waiting};
 use tidegate_model::Result;
-use tidegate_state::{Approval, ApprovalStatus, Event, HeldStatement, local_user};
+use tidegate_state::{Event, HeldStatement, local_user};
 
 use super::events::timestamp;
 use super::maintain::{ById, render_plan};
@@ -21,42 +19,9 @@ pub struct Listing {
     format: Format,
 }
 
-#[derive(Serialize)]
-struct Entry {
-    id: String,
-    table: String,
-    proposed_at: DateTime<Utc>,
-    status: ApprovalStatus,
-    #[serde(flatten)]
-    subject: Subject,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Subject {
-    Plan { snapshot_id: Option<i64>, plan: Plan },
-    Statement { statement: Box<HeldStatement> },
-}
-
 pub async fn list(Listing { all, format }: Listing, config: Config) -> Result<()> {
-    let of_plan = |Approval { id, table, proposed_at, status, plan: Proposal { plan, snapshot_id, .. } }| Entry {
-        id,
-        table,
-        proposed_at,
-        status,
-        subject: Subject::Plan { snapshot_id, plan },
-    };
-    let of_statement = |Approval { id, proposed_at, status, plan, .. }: Approval<HeldStatement>| Entry {
-        id,
-        table: plan.subject.clone(),
-        proposed_at,
-        status,
-        subject: Subject::Statement { statement: Box::new(plan) },
-    };
-    let state = Services::open(config).await?.state;
-    let (plans, statements) = (state.approvals(!all).await?, state.held_statements(!all).await?);
-    let entries: Vec<Entry> = plans.into_iter().map(of_plan).chain(statements.into_iter().map(of_statement)).collect();
-    let describe = |Entry { id, table, proposed_at, status, subject }: &Entry| {
+    let entries = Services::open(config).await?.maintainer().waiting(!all).await?;
+    let describe = |Waiting { id, table, proposed_at, status, subject }: &Waiting| {
         let subject = match subject {
             Subject::Plan { plan, .. } => render_plan(plan),
             Subject::Statement { statement } => render_statement(statement),

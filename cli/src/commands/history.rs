@@ -1,14 +1,11 @@
 //! `tidegate snapshots`, `tag`, `branch`, `rollback` and `release`
 
-use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use iceberg::spec::SnapshotRef;
-use serde::Serialize;
 use tidegate_config::Config;
 use tidegate_lake::AsOf;
-use tidegate_maintenance::RefChange;
+use tidegate_maintenance::{RefChange, SnapshotEntry};
 use tidegate_model::Result;
 use tidegate_state::{Event, local_user};
 
@@ -57,44 +54,11 @@ pub struct Rollback {
     as_of: Option<DateTime<Utc>>,
 }
 
-#[derive(Serialize)]
-struct Entry {
-    snapshot_id: i64,
-    parent_snapshot_id: Option<i64>,
-    committed_at: DateTime<Utc>,
-    operation: String,
-    is_current_ancestor: bool,
-    branches: Vec<String>,
-    tags: Vec<String>,
-    summary: BTreeMap<String, String>,
-}
-
 pub async fn snapshots(OfTable { table, format }: OfTable, config: Config) -> Result<()> {
     let lake = Services::open(config).await?.lake;
     let table = lake.fresh_table(&lake.parse_table_name(&table)?).await?;
-    let (refs, main): (_, HashSet<i64>) =
-        (table.refs()?, table.ancestry().map(|snapshot| snapshot.snapshot_id()).collect());
-    let entry = |snapshot: &SnapshotRef| {
-        let names = |is_branch: bool| {
-            let on_it =
-                refs.iter().filter(|(_, to)| to.snapshot_id == snapshot.snapshot_id() && to.is_branch() == is_branch);
-            on_it.map(|(name, _)| name.clone()).collect()
-        };
-        Entry {
-            snapshot_id: snapshot.snapshot_id(),
-            parent_snapshot_id: snapshot.parent_snapshot_id(),
-            committed_at: DateTime::from_timestamp_millis(snapshot.timestamp_ms()).unwrap_or_default(),
-            operation: snapshot.summary().operation.as_str().to_owned(),
-            is_current_ancestor: main.contains(&snapshot.snapshot_id()),
-            branches: names(true),
-            tags: names(false),
-            summary: snapshot.summary().additional_properties.clone().into_iter().collect(),
-        }
-    };
-    let mut snapshots: Vec<_> = table.metadata().snapshots().collect();
-    snapshots.sort_by_key(|snapshot| (snapshot.sequence_number(), snapshot.timestamp_ms()));
-    format.print(&snapshots.into_iter().map(entry).collect::<Vec<_>>(), |entries| {
-        let cells = |entry: &Entry| {
+    format.print(&tidegate_maintenance::snapshots(&table)?, |entries| {
+        let cells = |entry: &SnapshotEntry| {
             let total = |key: &str| entry.summary.get(key).cloned().unwrap_or("-".into());
             let refs = [&entry.branches[..], &entry.tags].concat().join(", ");
             let (id, time) = (entry.snapshot_id.to_string(), timestamp(entry.committed_at));

@@ -1,13 +1,10 @@
 //! `tidegate policy`, `pause` and `resume`
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use serde::Serialize;
 use serde_json::Value as Json;
-use tidegate_config::{Config, LAKE, Mode, Policies, PolicyDocument, Setting, Source};
-use tidegate_lake::Table;
-use tidegate_model::{ByteSize, ErrorKind, Namespace, Result};
+use tidegate_config::{Config, LAKE, PolicyDocument, Setting, Source};
+use tidegate_maintenance::PolicyEdit;
+use tidegate_model::Result;
 use tidegate_state::{PolicyChange, PolicyVersion, local_user};
 
 use super::events::timestamp;
@@ -80,81 +77,41 @@ struct Shown {
 
 pub async fn run(command: Command, config: Config) -> Result<()> {
     let services = Services::open(config).await?;
+    let maintainer = services.maintainer();
+    let known_scope = async |name| {
+        let scope = maintainer.full_scope(name);
+        if !maintainer.scope_exists(&scope).await.unwrap_or(true) {
+            output::remark(format_args!("warning: there is no {scope} yet"));
+        }
+        scope
+    };
     match command {
-        Command::Show { scope, format } => show(&services, scope, format).await,
+        Command::Show { scope, format } => show(&services, known_scope(scope).await, format).await,
         Command::Set { scope, values, format } => {
-            let scope = full_name(&services, scope.name);
-            if !exists(&services, &scope).await.unwrap_or(true) {
-                output::remark(format_args!("warning: there is no {scope} yet"));
-            }
-            let set = |edits: &mut PolicyDocument| {
-                values.iter().for_each(|(key, value)| edits.set(&scope, key, value.clone()));
-                Ok(())
-            };
-            revise(&services, "set", format, set).await
+            let scope = known_scope(scope.name).await;
+            revise(&services, PolicyEdit::Change { scope, set: values, unset: Vec::new() }, format).await
         }
         Command::Unset { scope, keys, format } => {
-            let scope = full_name(&services, scope.name);
-            let no_edit = |key| ErrorKind::UndefinedObject.error(format!("no edit sets {key} for {scope}"));
-            let unset = |edits: &mut PolicyDocument| {
-                keys.iter().try_for_each(|key| edits.unset(&scope, key).then_some(()).ok_or_else(|| no_edit(key)))
-            };
-            revise(&services, "unset", format, unset).await
+            let scope = maintainer.full_scope(scope.name);
+            revise(&services, PolicyEdit::Change { scope, set: Vec::new(), unset: keys }, format).await
         }
         Command::History { limit, format } => {
-            services.note_policy_file().await?;
+            maintainer.note_policy_file().await?;
             format.print(&services.state.policy_history(limit).await?, |versions| match &versions[..] {
                 [] => "no policy has been set".into(),
                 versions => versions.iter().map(describe).collect(),
             })
         }
-        Command::Rollback { version, format } => {
-            services.note_policy_file().await?;
-            let wanted = services.state.policy_version(version).await?.in_force();
-            // A pause is no part of what is rolled back.
-            let restore = |edits: &mut PolicyDocument| {
-                let paused = edits.get(LAKE, "paused").cloned();
-                *edits = services.config.policy.edits_to(&wanted);
-                edits.unset(LAKE, "paused");
-                paused.into_iter().for_each(|paused| edits.set(LAKE, "paused", paused));
-                Ok(())
-            };
-            revise(&services, &format!("rollback to version {version}"), format, restore).await
-        }
+        Command::Rollback { version, format } => revise(&services, PolicyEdit::Rollback(version), format).await,
     }
 }
 
 pub async fn pause(is_paused: bool, format: Format, config: Config) -> Result<()> {
-    if !is_paused && config.policy.get(LAKE, "paused") == Some(&Json::Bool(true)) {
-        return Err(
-            ErrorKind::WrongState.error(format!("{} has paused = true; remove it there", config.file.display()))
-        );
-    }
-    let switch = |edits: &mut PolicyDocument| {
-        if is_paused {
-            edits.set(LAKE, "paused", true.into())
-        } else {
-            _ = edits.unset(LAKE, "paused")
-        }
-        Ok(())
-    };
-    revise(&Services::open(config).await?, if is_paused { "pause" } else { "resume" }, format, switch).await
+    revise(&Services::open(config).await?, PolicyEdit::Pause(is_paused), format).await
 }
 
-async fn revise(
-    services: &Services,
-    cause: &str,
-    format: Format,
-    edit: impl Fn(&mut PolicyDocument) -> Result<()>,
-) -> Result<()> {
-    services.note_policy_file().await?;
-    // Only what changes is checked, so that an edit for a catalog that has since gone cannot block a pause.
-    let checked = |edits: &mut PolicyDocument| {
-        let before = edits.clone();
-        edit(edits)?;
-        services.config.check_policy_edits(&before.edits_to(edits))
-    };
-    let version = services.state.revise_policies(&services.config.policy, &local_user(), cause, checked).await?;
+async fn revise(services: &Services, edit: PolicyEdit, format: Format) -> Result<()> {
+    let version = services.maintainer().edit_policies(edit, &local_user()).await?;
     format.print(&version, |version| version.as_ref().map_or("nothing changed".into(), describe))
 }
 
@@ -181,38 +138,9 @@ fn value_text(value: &Json) -> String {
     }
 }
 
-/// A name that does not start with a catalog's is in the default catalog.
-fn full_name(services: &Services, scope: Option<String>) -> String {
-    match scope.filter(|scope| scope != LAKE) {
-        None => LAKE.into(),
-        Some(scope) if scope.split('.').next().is_some_and(|first| services.config.catalogs.contains_key(first)) => {
-            scope
-        }
-        Some(scope) => format!("{}.{scope}", services.lake.default_catalog()),
-    }
-}
-
-async fn table_at(services: &Services, scope: &str) -> Result<Option<Arc<Table>>> {
-    match scope.matches('.').count() {
-        ..2 => Ok(None),
-        _ => services.lake.find_fresh_table(&services.lake.parse_table_name(scope)?).await,
-    }
-}
-
-async fn exists(services: &Services, scope: &str) -> Result<bool> {
-    let Some((catalog, path)) = scope.split_once('.') else { return Ok(true) };
-    Ok(table_at(services, scope).await?.is_some()
-        || services.lake.catalog(catalog)?.namespace_properties(&Namespace::from_dotted(path)).await?.is_some())
-}
-
-async fn show(services: &Services, scope: Option<String>, format: Format) -> Result<()> {
-    let (scope, policies) = (full_name(services, scope), services.state.policies(&services.config.policy).await?);
-    let mut settings = policies.explain(&scope);
-    match table_at(services, &scope).await? {
-        Some(table) => apply_own(&table, &policies, &mut settings),
-        None if exists(services, &scope).await? => {}
-        None => output::remark(format_args!("warning: there is no {scope} yet")),
-    }
+async fn show(services: &Services, scope: String, format: Format) -> Result<()> {
+    let policies = services.state.policies(&services.config.policy).await?;
+    let settings = services.maintainer().settings_at(&scope, &policies).await?;
     format.print(&Shown { scope, settings }, |Shown { settings, .. }| {
         let cells = |Setting { key, value, source, scope }: &Setting| {
             let scope = scope_text(scope.as_deref().unwrap_or_default());
@@ -226,35 +154,4 @@ async fn show(services: &Services, scope: Option<String>, format: Format) -> Res
         };
         grid::render([Left("KEY"), Left("VALUE"), Left("FROM")], settings.iter().map(cells))
     })
-}
-
-/// Shows where the table's own properties, or an exclusion, decide.
-fn apply_own(table: &Table, policies: &Policies, settings: &mut [Setting]) {
-    let policy = policies.for_table(&table.name);
-    let exclusion = settings.iter().find(|setting| setting.key == "exclude").cloned();
-    for setting in settings {
-        let (property, least) = match setting.key.as_str() {
-            "snapshot_max_age" => ("history.expire.max-snapshot-age-ms", policy.snapshot_max_age.as_millis()),
-            "min_snapshots" => ("history.expire.min-snapshots-to-keep", policy.min_snapshots as u128),
-            "target_file_size" if setting.value.is_null() => ("write.target-file-size-bytes", 0),
-            "mode"
-                if policy.mode == Mode::Off
-                    && setting.value != "off"
-                    && let Some(exclusion) = &exclusion =>
-            {
-                *setting = Setting { key: "mode".into(), value: "off".into(), ..exclusion.clone() };
-                continue;
-            }
-            _ => continue,
-        };
-        let Some(own) = table.property::<u64>(property).ok().flatten().filter(|own| u128::from(*own) > least) else {
-            continue;
-        };
-        setting.value = match setting.key.as_str() {
-            "snapshot_max_age" => humantime::format_duration(Duration::from_millis(own)).to_string().into(),
-            "target_file_size" => ByteSize(own).to_string().into(),
-            _ => own.into(),
-        };
-        (setting.source, setting.scope) = (Source::Table, Some(property.into()));
-    }
 }

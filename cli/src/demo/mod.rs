@@ -133,11 +133,11 @@ fn directions(Report { config, listen: Addresses { postgres, flight, http, .. },
     format!(
         "
 Still serving; Ctrl-C stops.
+  Console     http://{http}/
   Postgres    psql -h {host} -p {port} -d lake
   Flight SQL  grpc://{flight}
-  HTTP        http://{http}/healthz
 
-Try:
+Open the console to see what the worker did, and what that saved. Or try:
   SELECT kind, count(*) FROM web.events WHERE customer_id = 42 GROUP BY kind;
   EXPLAIN ROUTE SELECT * FROM tpch.orders WHERE o_custkey = 7;
   tidegate inspect web.events --config {config}"

@@ -67,7 +67,7 @@ impl PolicyDocument {
         self.0.iter().flat_map(|(scope, level)| level.iter().map(|(key, value)| (scope.as_str(), key.as_str(), value)))
     }
 
-    pub(super) fn scopes(&self) -> impl Iterator<Item = &str> {
+    pub fn scopes(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value as Json;
 use tidegate_model::{ByteSize, ErrorKind, Result, TableName};
@@ -18,7 +19,7 @@ pub struct Policies {
     by_scope: HashMap<String, Arc<Policy>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Setting {
     pub key: String,
     /// Null for a key that is unset.
@@ -27,7 +28,7 @@ pub struct Setting {
     pub scope: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Default,
@@ -89,19 +90,27 @@ impl Policies {
         lineage(&name.to_string()).filter_map(budget).collect()
     }
 
-    /// Each key's value at the scope, and where it came from.
-    pub fn explain(&self, scope: &str) -> Vec<Setting> {
+    /// The defaults, and then all that is set at the scope and around it, the widest first.
+    pub fn layers(&self, scope: &str) -> Vec<Setting> {
         let default =
             |(key, value): (&str, Json)| Setting { key: key.into(), value, source: Source::Default, scope: None };
-        let mut settings: Vec<Setting> = defaults().into_iter().map(default).collect();
+        let mut layers: Vec<Setting> = defaults().into_iter().map(default).collect();
         for outer in lineage(scope) {
             for (key, value) in self.merged.level(outer) {
                 let source = if self.file.get(outer, key) == Some(value) { Source::File } else { Source::Edit };
-                let setting = Setting { key: key.into(), value: value.clone(), source, scope: Some(outer.into()) };
-                match settings.iter_mut().find(|known| known.key == key) {
-                    Some(known) => *known = setting,
-                    None => settings.push(setting),
-                }
+                layers.push(Setting { key: key.into(), value: value.clone(), source, scope: Some(outer.into()) });
+            }
+        }
+        layers
+    }
+
+    /// Each key's value at the scope, and where it came from.
+    pub fn explain(&self, scope: &str) -> Vec<Setting> {
+        let mut settings: Vec<Setting> = Vec::new();
+        for setting in self.layers(scope) {
+            match settings.iter_mut().find(|known| known.key == setting.key) {
+                Some(known) => *known = setting,
+                None => settings.push(setting),
             }
         }
         settings

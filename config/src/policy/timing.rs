@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::{DateTime, NaiveTime, Utc};
+use chrono::{DateTime, DurationRound, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
 use serde::{Deserialize, Deserializer, de};
@@ -57,6 +57,15 @@ impl Policy {
             false => from <= time || time < until,
         };
         self.windows.is_empty() || self.windows.iter().any(holds)
+    }
+
+    /// The first moment from `now` on at which the schedule and the windows let the worker start.
+    pub fn next_opening(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let called = Some(self.next_run(now).unwrap_or(now)).filter(|time| *time < DateTime::<Utc>::MAX_UTC)?;
+        let minute = called.duration_trunc(TimeDelta::minutes(1)).ok()?;
+        // Minute by minute, which also gets over a change of the clocks.
+        let later = (1..=2 * 24 * 60).filter_map(|count| minute.checked_add_signed(TimeDelta::minutes(count)));
+        std::iter::once(called).chain(later).find(|time| self.is_in_window(*time))
     }
 
     /// None without a schedule.

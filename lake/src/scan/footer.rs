@@ -40,6 +40,10 @@ pub struct Footer {
 }
 
 impl FooterCache {
+    pub fn size(&self) -> u64 {
+        self.0.weighted_size()
+    }
+
     pub fn new(capacity: u64) -> Self {
         let weigh = |_: &_, footer: &Footer| u32::try_from(footer.metadata.memory_size()).unwrap_or(u32::MAX);
         Self(Cache::builder().max_capacity(capacity).weigher(weigh).build())

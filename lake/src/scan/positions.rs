@@ -31,6 +31,10 @@ type Positions = HashMap<String, RoaringTreemap>;
 pub(crate) struct DeleteCache(Cache<(Uuid, String, Option<u64>), Arc<Positions>>);
 
 impl DeleteCache {
+    pub fn size(&self) -> u64 {
+        self.0.weighted_size()
+    }
+
     pub fn new(capacity: u64) -> Self {
         let weigh = |_: &_, positions: &Arc<Positions>| {
             let bytes: usize = positions.iter().map(|(path, bitmap)| 256 + path.len() + bitmap.serialized_size()).sum();

@@ -21,7 +21,7 @@ use crate::lessons::Lessons;
 use crate::survey::{PartitionFiles, Survey};
 
 /// Rewriting a byte is taken to cost as much as scanning it so many times.
-pub(crate) const REWRITE_COST: f64 = 10.0;
+pub const REWRITE_COST: f64 = 10.0;
 pub(crate) const LAST_GENERATION: u32 = 3;
 const FILES_FOR_SECOND_GENERATION: u64 = 4;
 /// Of what queries read of the merged files, and of their whole partition.

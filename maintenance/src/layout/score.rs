@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_lake::write::FileFormat;
 use tidegate_model::{ColumnRange, Value};
@@ -16,7 +17,7 @@ use crate::survey::Survey;
 const FILE_WEIGHT: f64 = 0.125;
 
 /// Shares of the table that a query reads, on average.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     /// In the files that pruning leaves.
     pub files: f64,

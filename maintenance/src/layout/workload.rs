@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use iceberg::spec::Schema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_config::Policy;
 use tidegate_lake::TableVersion;
@@ -77,13 +78,17 @@ fn shape(access: &TableAccess) -> Vec<i32> {
 }
 
 impl Weighted {
+    fn engine(&self) -> &str {
+        if self.query.engine.is_empty() { "unknown" } else { &self.query.engine }
+    }
+
     pub fn shape(&self) -> Vec<i32> {
         shape(&self.query.access)
     }
 }
 
 /// Counts of queries.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct ColumnUse {
     pub column: Column,
     /// With a filter that sorting by the column would speed up.
@@ -167,11 +172,16 @@ impl Workload {
         self.sample.iter().filter(|own| own.query.is_by_agent).count()
     }
 
+    pub fn columns_by_engine(&self, schema: &Schema) -> BTreeMap<String, Vec<ColumnUse>> {
+        let mut accesses = BTreeMap::<_, Vec<_>>::new();
+        self.sample.iter().for_each(|own| accesses.entry(own.engine()).or_default().push(&own.query.access));
+        accesses.into_iter().map(|(engine, own)| (engine.to_owned(), column_uses(&own, schema))).collect()
+    }
+
     pub fn by_engine(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        for Weighted { query, .. } in &self.sample {
-            let engine = if query.engine.is_empty() { "unknown" } else { &query.engine };
-            *counts.entry(format!("{engine} ({})", query.source)).or_default() += 1;
+        for own in &self.sample {
+            *counts.entry(format!("{} ({})", own.engine(), own.query.source)).or_default() += 1;
         }
         counts
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use iceberg::spec::Snapshot;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_config::Policy;
 use tidegate_lake::{AsOf, Table, summary};
@@ -39,7 +40,7 @@ pub(crate) struct Unproven {
     pub until: DateTime<Utc>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Trial {
     pub layout: String,
     pub branch: String,

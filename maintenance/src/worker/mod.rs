@@ -13,6 +13,7 @@ use futures::{FutureExt, StreamExt, stream};
 use tidegate_config::{Config, Mode, Policies};
 use tidegate_model::{ByteSize, Context, ErrorKind, Result, TableName};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use sense::Sensed;
 use watch::Watch;
@@ -54,6 +55,7 @@ impl Worker {
     /// Runs until `shutdown`, which also stops a compaction and deletes what it has written.
     pub async fn run(mut self, shutdown: CancellationToken) {
         let interval = self.maintainer.config.maintenance.interval;
+        let _couriers = AbortOnDropHandle::new(tokio::spawn(self.maintainer.clone().deliver_alerts()));
         while let Some(mut due) = shutdown.run_until_cancelled(self.sense()).await {
             let mut next_round = std::pin::pin!(tokio::time::sleep(interval));
             loop {

@@ -4,8 +4,7 @@
 
 use chrono::{DateTime, Utc};
 use tidegate_config::Mode;
-use tidegate_model::{ErrorKind, FindingKind, Operation, Result, TableName};
-use tidegate_state::Outcome;
+use tidegate_model::{ErrorKind, Operation, Result, TableName};
 use uuid::Uuid;
 
 use crate::activity::instant;
@@ -89,25 +88,6 @@ impl Maintainer {
             priority: (needs_lease || is_to_be_studied || survey.is_to_be_measured()).then_some(priority),
             needs_lease,
         })
-    }
-
-    /// One event when a finding begins to match the policy's rules, and one when it ends.
-    async fn alert(&self, survey: &Survey) -> Result<()> {
-        let findings =
-            survey.assessment.findings.iter().filter(|finding| survey.policy.alerts(finding.kind, finding.severity));
-        let (alerts, earlier): (Vec<FindingKind>, _) =
-            (findings.clone().map(|finding| finding.kind).collect(), &survey.notes.alerts);
-        let raised = findings.filter(|finding| !earlier.contains(&finding.kind));
-        let raised = raised
-            .map(|finding| (finding.kind, format!("{}: {}; {}", finding.severity, finding.evidence, finding.fix)));
-        let cleared = earlier.iter().filter(|kind| !alerts.contains(kind)).map(|kind| (*kind, "cleared".to_owned()));
-        let changes: Vec<_> = raised.chain(cleared).collect();
-        for (kind, note) in &changes {
-            let kind = serde_json::to_value(kind).unwrap_or_default();
-            let entry = self.entry("alert", "worker", "worker", kind.as_str().unwrap_or_default());
-            self.record(&survey.table().name, entry, Outcome::Noted { note: note.clone() }).await?;
-        }
-        if changes.is_empty() { Ok(()) } else { self.state.save_note(survey.table().uuid(), "alerts", &alerts).await }
     }
 
     pub(super) async fn attend(&self, name: &TableName, is_open: bool, request: Request) -> Result<Sensed> {

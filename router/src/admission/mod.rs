@@ -42,6 +42,10 @@ impl Admission {
         self.queue.lock().engines.get(engine).copied().unwrap_or_default()
     }
 
+    pub fn group_load(&self, group: &str) -> Load {
+        self.queue.lock().groups.get(group).copied().unwrap_or_default()
+    }
+
     /// A statement keeps its number if it has to queue again for another engine.
     pub fn arrive(&self) -> u64 {
         self.arrivals.fetch_add(1, Ordering::Relaxed)

@@ -15,6 +15,7 @@ pub(crate) use write::Effect;
 
 use crate::admission::Load;
 use crate::guard::Allowance;
+use crate::live::Phase;
 use crate::pipeline::Request;
 use crate::route::{Outline, Search};
 use crate::telemetry::Trace;
@@ -32,11 +33,14 @@ impl<'a> Dispatch<'a> {
     pub async fn begin(request: &'a Request, outline: Outline<'_>, trace: &'a mut Trace) -> Result<Self> {
         let plan = outline.plan.inspect(|plan| trace.note_plan(request, plan));
         let search = Search::begin(request, outline).await?;
+        trace.note_route(&search.route);
         let dispatch = Self { request, search, trace, arrival: request.router.admission.arrive() };
         dispatch.search.route.refusal.clone().map_or(Ok(()), Err)?;
         if dispatch.search.route.terms.approval.is_some() {
+            dispatch.trace.note_phase(Phase::AwaitingApproval);
             request.unless_cancelled(request.await_approval(&dispatch.search.route, plan)).await?;
         }
+        dispatch.trace.note_phase(Phase::Running);
         Ok(dispatch)
     }
 
@@ -51,6 +55,7 @@ impl<'a> Dispatch<'a> {
                 let route = &self.search.route;
                 let choices = route.with_stand_ins(best, group);
                 let engines = choices.iter().map(|choice| route.engines[*choice].engine.clone()).collect();
+                self.trace.note_phase(Phase::Queued);
                 let admitted = router.admission.admit(self.arrival, (name, group), engines);
                 let Some((granted, choice)) = self.trace.queued.time(admitted).await? else {
                     let reason =
@@ -72,6 +77,8 @@ impl<'a> Dispatch<'a> {
             }
 
             self.search.route.take(position, group, prepared.sql());
+            self.trace.note_route(&self.search.route);
+            self.trace.note_phase(Phase::Running);
             let explores = self.search.route.engines[position].explores;
             router.predictor.note_run(name, group.exploration, explores);
             if explores {

@@ -17,7 +17,12 @@ impl Dispatch<'_> {
         let results = &request.setup.results;
         let plan = if let Work::Query(plan) = work { Some(plan) } else { None };
         let key = plan.and_then(|plan| results.key(request, plan, &route.group));
-        if let (Some(plan), Some(hit)) = (plan, key.as_ref().and_then(|key| results.get(key))) {
+        let hit = key.as_ref().and_then(|key| results.get(key));
+        if key.is_some() {
+            let result = if hit.is_some() { "hit" } else { "miss" };
+            metrics::counter!("tidegate_result_cache_lookups_total", "result" => result).increment(1);
+        }
+        if let (Some(plan), Some(hit)) = (plan, hit) {
             (route.engine, route.cached) = (Some(hit.engine.clone()), true);
             return Ok(Flow { schema: plan.schema.clone(), batches: hit.batches(), deadline: Deadline::default() });
         }

@@ -14,7 +14,8 @@ mod terms;
 
 pub(crate) use advice::cheap_filters;
 pub(crate) use allowance::{Account, Allowance, Ledgers};
-pub(crate) use privacy::{without_partitions, without_values};
+pub(crate) use privacy::without_values;
+pub use privacy::{conceal_event, conceal_query, without_partitions};
 pub(crate) use refusal::Witness;
 pub(crate) use stack::Stack;
 pub(crate) use terms::Terms;

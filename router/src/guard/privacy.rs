@@ -2,13 +2,13 @@
 
 use tidegate_lake::Table;
 use tidegate_model::{ErrorKind, Result, TableAccess};
-use tidegate_state::QueryRecord;
+use tidegate_state::{Event, Outcome, QueryRecord};
 
 use crate::pipeline::Request;
 use crate::route::Route;
 
 /// A partition's folder is named by its values. This cuts from the first such folder to the last file's name.
-pub(crate) fn without_partitions(text: &str) -> String {
+pub fn without_partitions(text: &str) -> String {
     let first = text.find('/').and_then(|slash| Some(slash + text[slash..].find('=')?));
     match first.zip(text.rfind('/')).filter(|(first, last)| first < last) {
         Some((first, last)) => format!("{}=…{}", &text[..first], &text[last..]),
@@ -23,6 +23,18 @@ pub(crate) fn without_values(record: &mut QueryRecord) {
     record.error.iter_mut().for_each(|error| error.truncate(error.find(':').unwrap_or(0)));
     let declined = record.routing.passed_over.iter_mut().filter(|it| it.is_unable || it.reason.starts_with("failed"));
     declined.for_each(|it| it.reason = "it declined or failed".into());
+}
+
+/// For a reader who must see no values.
+pub fn conceal_query(query: &mut QueryRecord) {
+    query.sql = if query.routing.is_native { "…".into() } else { tidegate_sql::without_literals(&query.sql) };
+    without_values(query);
+}
+
+pub fn conceal_event(event: &mut Event) {
+    if let Outcome::Failed { error } = &mut event.outcome {
+        *error = "its cause may hold values, and is not shown".into();
+    }
 }
 
 impl Request {

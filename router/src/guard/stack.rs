@@ -26,6 +26,11 @@ impl<'a> Stack<'a> {
         stack
     }
 
+    /// Outside any session.
+    pub fn of_principal(config: &'a Config, principal: &Principal) -> Self {
+        Self::of_user(config, principal, || groups_within_reach(config, principal, None))
+    }
+
     /// `groups` are those that the rules give. Choosing another takes none of their guards away.
     fn of_session(
         config: &'a Config,
@@ -108,7 +113,7 @@ impl Router {
         writes: bool,
     ) -> Result<()> {
         let config = self.config();
-        let stack = Stack::of_user(&config, principal, || groups_within_reach(&config, principal, None));
+        let stack = Stack::of_principal(&config, principal);
         // A commit can name another table's files.
         let bars_writes = |guard: &Guard| guard.read_only || !guard.masks.is_empty() || !guard.approvals.is_empty();
         if let Some(guard) = stack.find(bars_writes).filter(|_| writes) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use tidegate_config::Guard;
 use tidegate_model::{ByteSize, Error, ErrorKind};
@@ -12,7 +13,7 @@ use super::{Stack, advice};
 use crate::pipeline::Request;
 use crate::route::{Route, matches, money};
 
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub(crate) struct Terms {
     pub guards: Vec<String>,
     pub approval: Option<Hold>,
@@ -26,7 +27,7 @@ pub(crate) struct Terms {
     spent: Spending,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(crate) struct Hold {
     pub guard: String,
     pub rule: String,

@@ -177,6 +177,11 @@ impl Router {
         Ok((principal, token))
     }
 
+    /// Ends a token from [`Self::issue_token`].
+    pub fn revoke_token(&self, token: &str) {
+        self.gate.sessions.invalidate(&sha256(token.as_bytes()));
+    }
+
     pub(crate) fn has_issued(&self, token: &str) -> bool {
         self.gate.sessions.contains_key(&sha256(token.as_bytes()))
     }

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 use tidegate_model::{ByteSize, Error, ScanSize};
 
@@ -9,7 +10,7 @@ use super::facts::Facts;
 use super::rank::Offer;
 use crate::guard::Terms;
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Route {
     /// None if no engine is eligible, or none is needed.
     pub(crate) engine: Option<String>,
@@ -18,6 +19,7 @@ pub struct Route {
     pub(crate) rule: GroupChoice,
     /// Why no engine is even asked.
     #[serde(serialize_with = "message")]
+    #[schemars(with = "Option<String>")]
     pub(crate) refusal: Option<Error>,
     #[serde(flatten)]
     pub(crate) facts: Facts,
@@ -35,7 +37,7 @@ pub struct Route {
     pub(super) groups_tried: usize,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub(crate) enum GroupChoice {
     Session,
@@ -43,7 +45,7 @@ pub(crate) enum GroupChoice {
     NoRule,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(crate) struct Verdict {
     pub engine: String,
     pub group: String,

@@ -6,6 +6,7 @@ use datafusion::catalog::MemTable;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::LogicalPlan;
+use schemars::JsonSchema;
 use serde::Serialize;
 use tidegate_config::{Dialect, Principal, Proof, Protocol};
 use tidegate_model::{Assessment, Health, ScanSize, Shape, StatementKind, TableAccess};
@@ -14,7 +15,7 @@ use tidegate_state::QueryRecord;
 
 use crate::session::{Identity, Settings};
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(crate) struct Facts {
     #[serde(skip)]
     pub client: Client,
@@ -44,7 +45,7 @@ pub(crate) struct Client {
     pub engine: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub(crate) struct TableEstimate {
     pub table: String,
     #[serde(flatten)]

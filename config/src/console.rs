@@ -1,0 +1,60 @@
+//! `[console]` and `[webhooks.NAME]`: where people see the lake, and where they are told about it.
+
+use serde::Deserialize;
+use url::Url;
+
+use crate::one_or_more::any_number;
+use crate::{Config, Invalid, Pattern, Principal, Secret};
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConsoleSettings {
+    /// The names under which browsers reach it, besides `localhost` and addresses.
+    #[serde(deserialize_with = "any_number")]
+    pub hosts: Vec<Pattern>,
+    /// What scanning is taken to cost, for the savings.
+    pub price_per_tib: f64,
+}
+
+impl Default for ConsoleSettings {
+    fn default() -> Self {
+        Self { hosts: Vec::new(), price_per_tib: 5.0 }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    /// Slack's holds its key.
+    pub url: Secret,
+    #[serde(default)]
+    pub format: WebhookFormat,
+    pub token: Option<Secret>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WebhookFormat {
+    #[default]
+    Json,
+    Slack,
+}
+
+impl Config {
+    pub fn is_viewer(&self, principal: &Principal) -> bool {
+        let by_role = self.roles.iter().any(|(name, role)| role.viewer && self.has_role(principal, name));
+        by_role || self.users.get(&principal.name).is_some_and(|user| user.viewer)
+    }
+}
+
+pub(crate) fn validate(config: &Config) -> Result<(), Invalid> {
+    if !(0.0..f64::INFINITY).contains(&config.console.price_per_tib) {
+        return Err(Invalid::at(&["console", "price_per_tib"], "must be a number, and not negative"));
+    }
+    let is_web =
+        |hook: &Webhook| Url::parse(hook.url.expose()).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+    match config.webhooks.iter().find(|(_, hook)| !is_web(hook)) {
+        Some((name, _)) => Err(Invalid::at(&["webhooks", name, "url"], "must be an http:// or https:// URL")),
+        None => Ok(()),
+    }
+}

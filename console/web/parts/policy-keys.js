@@ -1,0 +1,63 @@
+// How the form shows each key: its name, a label, its kind or choices, and a line of help.
+
+export const GROUPS = {
+  "Mode and layout": [
+    ["mode", "Mode", ["off", "recommend", "auto"], "Whether the worker does nothing, proposes plans for approval, or runs them."],
+    ["target_file_size", "Target file size", "text", "Such as 256MiB. Unset leaves it to the table's own property."],
+    ["layout", "Layout", ["auto", "declared", "bin_pack"], "Learn one from the queries, keep to the table's sort order, or only merge files."],
+    ["sort_by", "Sort by", "list", "Pins a sort, such as: day, id desc"],
+    ["zorder_by", "Z-order by", "list", "Pins a Z-order on up to eight columns."],
+    ["exclude", "Leave alone", "list", "Patterns for tables whose mode is off, such as *.tmp_*"],
+  ],
+  "Times and budgets": [
+    ["schedule", "Schedule", "text", "A cron schedule, such as 0 2 * * *"],
+    ["windows", "Windows", "list", "Times of day, such as 22:00-06:00"],
+    ["time_zone", "Time zone", "text", "Of the schedule and the windows, such as Europe/Berlin."],
+    ["daily_budget", "Daily budget", "text", "The most that compactions rewrite in 24 hours, such as 500GiB."],
+    ["quiet_period", "Quiet period", "text", "How long a partition must have gone unwritten, such as 5m."],
+    ["max_wait", "Longest wait", "text", "How long the worker waits for that."],
+    ["agent_weight", "Weight of agents", "number", "How many queries one by an agent counts for when tables are ranked."],
+  ],
+  Retention: [
+    ["snapshot_max_age", "Keep snapshots for", "text", "Older ones expire, and their files are deleted for good."],
+    ["min_snapshots", "Keep at least", "number", "The latest snapshots of each branch that never expire."],
+    ["reader_grace", "Grace for readers", "text", "How long a replaced snapshot stays, for queries that still read it."],
+    ["writer_max_idle", "Grace for writers", "text", "How long a streaming writer's last checkpoint is kept."],
+    ["erase_within", "Erase within", "text", "The age by which deleted rows must have left storage."],
+    ["orphan_min_age", "Orphans from", "text", "Younger files are never deleted. Keep it longer than your longest write."],
+    ["orphan_interval", "Look for orphans every", "text", "The least time between two listings."],
+    ["sweep_data_path", "Sweep an outside data path", "switch", "Also a write.data.path outside the table's location."],
+  ],
+  Operations: [
+    ["expire", "Expire snapshots", "switch", "And delete the files that only they reached."],
+    ["orphans", "Remove orphans", "switch", "Old files that no metadata refers to."],
+    ["compact", "Compact", "switch", "Merge, split and sort data files."],
+    ["deletes", "Rewrite delete files", "switch", "Merge them, and drop those that apply to nothing."],
+    ["manifests", "Merge manifests", "switch", "For faster planning."],
+    ["statistics", "Keep statistics", "switch", "Counts of distinct values, for Trino and Spark."],
+  ],
+  Thresholds: [
+    ["min_small_files", "Fewest small files", "number", "Fewer needless files than this are no finding."],
+    ["max_delete_ratio", "Share of deleted rows", "number", "At which a file is rewritten, from 0 to 1."],
+    ["max_delete_files", "Delete files for one file", "number", "More are merged."],
+    ["max_manifests", "Manifests", "number", "More are merged."],
+    ["statistics_drift", "Drift of statistics", "number", "The share of changed rows at which they are renewed."],
+    ["statistics_min_rows", "Fewest rows for statistics", "number", "The worker keeps none for a smaller table."],
+    ["part_size", "Size of a part", "text", "The most input for one commit."],
+    ["hand_off_to", "Hand off to", "text", "A Spark or Trino of the config, for the largest compactions."],
+    ["hand_off_above", "Hand off above", "text", "The size from which they go to it."],
+  ],
+  Learning: [
+    ["replace_sort_order", "Replace a declared order", "switch", "Whether a learned layout may take its place."],
+    ["bloom_filters", "Bloom filters", "switch", "Whether a learned layout may add them."],
+    ["require_trial", "Require a trial", "switch", "A learned layout must first prove itself on a branch."],
+    ["payback_within", "Payback time", "text", "Over which a rewrite's savings are counted."],
+    ["payback_margin", "Payback margin", "number", "How many times its cost they must be."],
+    ["workload_half_life", "Half-life of queries", "text", "The age at which a query counts half."],
+    ["keep_literals", "Record literals", "switch", "Without them, layouts are chosen with less precision."],
+  ],
+  Alerts: [
+    ["alert_at", "Alert from", ["low", "medium", "high", "critical"], "The least severity that goes to the events and the webhooks."],
+    ["alert_on", "Alert on", "list", "Kinds of finding, such as small_files. Unset stands for all."],
+  ],
+};
