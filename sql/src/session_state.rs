@@ -11,11 +11,12 @@ use datafusion::logical_expr::{ColumnarValue, Expr};
 use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use tidegate_lake::types::UTC;
 
-use crate::workarounds::{FilterFirst, KeepOrder};
+use crate::workarounds::{FilterFirst, KeepOrder, YieldingJoins};
 
 pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
     let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
@@ -33,6 +34,9 @@ pub fn session_state(runtime: Arc<RuntimeEnv>) -> SessionState {
         *rule = Arc::new(FilterFirst);
     }
     physical_rules.insert(1, Arc::new(KeepOrder));
+    // After that rule, which would leave the scans below a yielding join as they are.
+    let cooperation = physical_rules.iter().position(|rule| rule.name() == EnsureCooperative::new().name());
+    physical_rules.insert(cooperation.map_or(physical_rules.len(), |position| position + 1), Arc::new(YieldingJoins));
     SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(runtime)

@@ -163,3 +163,22 @@ async fn telemetry_follows_columns_through_aliases_and_survives_a_restart() {
         ["1"]
     );
 }
+
+#[tokio::test]
+async fn a_join_of_any_kind_can_be_stopped() {
+    let site = Site::new("");
+    let server = site.serve().await;
+    let client = server.connect().await;
+    client.run("create table t as select n, n % 2 as parity from generate_series(1, 300000) n").await;
+    client.run("set statement_timeout = 300").await;
+    for from in ["t a join t b on a.n + b.n < 0", "t a cross join t b", "t a join t b using (parity)"] {
+        let sql = format!("select max(a.n - b.n) from {from}");
+        let stopped = tokio::time::timeout(std::time::Duration::from_secs(60), client.error(&sql)).await;
+        assert_eq!(stopped.expect(from).0, "57014", "{from}");
+    }
+    client.run("reset statement_timeout").await;
+    assert_eq!(
+        client.rows("select count(*) from t a join t b on a.n < b.n where a.n < 3 and b.n < 1001").await,
+        ["1997"]
+    );
+}

@@ -1,4 +1,4 @@
-//! Steers DataFusion around the places where it would answer otherwise than PostgreSQL.
+//! Steers DataFusion around the places where it would answer otherwise than PostgreSQL, or not stop.
 //!
 //! Only the plan that is optimised goes through here. Other engines get the query as it was written.
 
@@ -8,6 +8,7 @@ mod filter_first;
 mod keep_order;
 mod sliding;
 mod sort_keys;
+mod yielding;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult};
@@ -15,6 +16,7 @@ use datafusion::logical_expr::LogicalPlan;
 
 pub(crate) use filter_first::FilterFirst;
 pub(crate) use keep_order::KeepOrder;
+pub(crate) use yielding::YieldingJoins;
 
 pub(crate) fn apply(plan: LogicalPlan) -> Result<LogicalPlan> {
     let steps = [conditions::protect, aggregates::mend, sort_keys::precompute];
