@@ -73,7 +73,11 @@ pub async fn run(options: Options) -> Result<()> {
 async fn measure(tables: usize, queries: usize, rounds: usize) -> Result<Vec<[f64; 2]>> {
     let site = sensing::fill(tables).await?;
     let id = record_history(&site, queries).await?;
-    let toml = format!("state.url = 'sqlite://{}/state.db'\npolicy.quiet_period = '0s'\n{}", site.path().display(), site.catalog());
+    let toml = format!(
+        "state.url = 'sqlite://{}/state.db'\npolicy.quiet_period = '0s'\n{}",
+        site.path().display(),
+        site.catalog()
+    );
     // Its data files do not exist, so nothing may be studied or listed.
     let toml = toml + "policy.layout = 'bin_pack'\npolicy.orphans = false\n";
     let (server, started) = (Server::over(&toml, "n0").await?, Instant::now());
@@ -84,7 +88,8 @@ async fn measure(tables: usize, queries: usize, rounds: usize) -> Result<Vec<[f6
             "routing/explain" => client.post(url).json(&json!({ "sql": format!("SELECT * FROM {HOT} WHERE c1 = 7") })),
             _ => client.get(url),
         };
-        let answer = request.send().await.and_then(reqwest::Response::error_for_status).context(ErrorKind::Internal, call)?;
+        let answer =
+            request.send().await.and_then(reqwest::Response::error_for_status).context(ErrorKind::Internal, call)?;
         answer.json::<Json>().await.context(ErrorKind::Internal, call)
     };
     while ask("overview").await?["pending_approvals"] != tables {
@@ -93,7 +98,8 @@ async fn measure(tables: usize, queries: usize, rounds: usize) -> Result<Vec<[f6
     }
     println!("{tables} tables were assessed and planned {:.1} s after the start", started.elapsed().as_secs_f64());
     let overview = ask("overview").await?;
-    let counted: u64 = overview["days"].as_array().into_iter().flatten().filter_map(|day| day["queries"].as_u64()).sum();
+    let counted: u64 =
+        overview["days"].as_array().into_iter().flatten().filter_map(|day| day["queries"].as_u64()).sum();
     require(overview["health"]["critical"] == tables && counted == queries as u64, "the overview is wrong")?;
 
     let mut times = vec![Vec::new(); CALLS.len()];
@@ -126,9 +132,17 @@ async fn record_history(site: &Site, queries: usize) -> Result<String> {
         oldest = oldest.or(records.first().map(|record| record.id.to_string()));
         state.record_queries(&records).await?;
         for record in records.iter().step_by(QUERIES_PER_EVENT + 1) {
-            let effect = Effect { summary: "rewrote 100 files as 1".into(), bytes_before: 100 << 20, ..Effect::default() };
+            let effect =
+                Effect { summary: "rewrote 100 files as 1".into(), bytes_before: 100 << 20, ..Effect::default() };
             let event = Event::of_guard(&host, "compact", "worker", Outcome::Committed(Box::new(effect)));
-            state.record_event(&Event { at: record.started_at, table: record.tables[0].table.clone(), trigger: "worker".into(), ..event }).await?;
+            state
+                .record_event(&Event {
+                    at: record.started_at,
+                    table: record.tables[0].table.clone(),
+                    trigger: "worker".into(),
+                    ..event
+                })
+                .await?;
         }
     }
     Ok(oldest.unwrap_or_default())
@@ -136,8 +150,14 @@ async fn record_history(site: &Site, queries: usize) -> Result<String> {
 
 fn query(number: usize, scan: &TableAccess, host: &Host) -> QueryRecord {
     let column = |id: i32| Column { field_id: id, name: format!("c{id}") };
-    let (filtered, duration) = (1 + number as i32 % 3, Duration::from_micros(500 + (number as u64 * 7919 % 1000).pow(2)));
-    let filter = Filter { column: column(filtered), operator: FilterOperator::Eq, literals: vec![number.to_string()], hidden: 0 };
+    let (filtered, duration) =
+        (1 + number as i32 % 3, Duration::from_micros(500 + (number as u64 * 7919 % 1000).pow(2)));
+    let filter = Filter {
+        column: column(filtered),
+        operator: FilterOperator::Eq,
+        literals: vec![number.to_string()],
+        hidden: 0,
+    };
     let scanned = ScanSize { files: 10, bytes: 10 << 20, delete_files: 0 };
     let reason = Some("it is the cheapest that is predicted to meet the latency target".into());
     QueryRecord {
@@ -145,7 +165,10 @@ fn query(number: usize, scan: &TableAccess, host: &Host) -> QueryRecord {
         started_at: Utc::now(),
         duration,
         fingerprint: format!("{:016x}", number % 500),
-        sql: format!("SELECT c4, c5, sum(c6) FROM {} WHERE c{filtered} = {number} GROUP BY c4, c5 ORDER BY 3 DESC LIMIT 100", scan.table),
+        sql: format!(
+            "SELECT c4, c5, sum(c6) FROM {} WHERE c{filtered} = {number} GROUP BY c4, c5 ORDER BY 3 DESC LIMIT 100",
+            scan.table
+        ),
         user: format!("user{}", number % 40),
         application: "superset".into(),
         protocol: "postgres".into(),

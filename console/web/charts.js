@@ -9,7 +9,7 @@ export function meter(parts, classes = "") {
 }
 
 export function gauge(share, text, tone = "accent") {
-  return h("div.gauge", meter([[tone, share]]), h("span.number", text));
+  return h("div.gauge", meter([[tone, share]]), h("span", text));
 }
 
 function figure(title, note, picture, ends) {

@@ -25,9 +25,14 @@ export function counted(number, noun, plural = `${noun}s`) {
   return `${count(number)} ${number === 1 ? noun : plural}`;
 }
 
+/** For a sentence of the server's, which may hold names. */
+export function sentence(text) {
+  return text.replace(/^[a-z]+(?![\w.])/, (word) => word[0].toUpperCase() + word.slice(1));
+}
+
 /** "small_files" becomes "Small files". */
 export function words(name) {
-  return name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+  return sentence(name.replaceAll("_", " "));
 }
 
 export function day(text) {

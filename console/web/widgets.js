@@ -66,7 +66,8 @@ export function grid(columns, rows) {
   const shown = columns.filter(Boolean);
   const head = ([title, , classes = "", attributes]) => h(`th${classes}`, { scope: "col", ...attributes }, title || h("span.unseen", "Actions"));
   const line = (row) => h("tr", { "data-item": row.id ?? row.name }, shown.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row))));
-  return h("div.scroll", h("table", h("thead", h("tr", shown.map(head))), h("tbody", rows.map(line))));
+  const isWordy = shown.some(([, , classes]) => classes === ".prose");
+  return h("div.scroll", h(isWordy ? "table.wordy" : "table", h("thead", h("tr", shown.map(head))), h("tbody", rows.map(line))));
 }
 
 export function tableLink(name, fields) {

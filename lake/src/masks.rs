@@ -71,6 +71,10 @@ impl Masks {
         self.0.is_empty()
     }
 
+    pub fn only_redacts(&self) -> bool {
+        self.0.values().all(|mask| *mask == Mask::Redact)
+    }
+
     pub fn conceals(&self, field_id: i32) -> bool {
         self.0.contains_key(&field_id)
     }

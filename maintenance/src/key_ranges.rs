@@ -13,7 +13,7 @@ use crate::Maintainer;
 use crate::activity::instant;
 use crate::survey::{Asker, Survey};
 
-const FILES_DRAWN: usize = 240;
+const FILES_DRAWN: usize = 60;
 /// What a double holds exactly.
 const LEADING_BYTES: usize = 6;
 
@@ -125,7 +125,8 @@ impl Spread {
         };
         let mut ranges: Vec<[f64; 2]> = bounds.iter().map(range).collect();
         ranges.sort_by(|a, b| a[0].total_cmp(&b[0]).then(a[1].total_cmp(&b[1])));
-        let drawn = ranges.iter().step_by(ranges.len().div_ceil(FILES_DRAWN).max(1));
+        let count = ranges.len().min(FILES_DRAWN);
+        let drawn = (0..count).map(|number| ranges[number * ranges.len() / count]);
         Self {
             committed_at: version.snapshot.as_ref().map(|snapshot| instant(snapshot.timestamp_ms())),
             files: ranges.len(),

@@ -70,11 +70,15 @@ impl Request {
     /// For DDL that tidegate runs on the catalog: the rules and the group must allow it, but it needs no slot.
     pub async fn run_ddl<T>(&self, tables: &[TableName], work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut trace = Trace::start(self);
-        let allowed = Dispatch::begin(self, Outline::ddl(tables), &mut trace).await.map(drop);
-        let done = match allowed {
-            Ok(()) => work.await,
-            Err(refusal) => Err(refusal),
+        let run = async {
+            let was_held = Dispatch::begin(self, Outline::ddl(tables), &mut trace).await?.was_held();
+            if was_held && self.ddl_tables(self.statement.command()).await? != tables {
+                let problem = "the statement would now touch other tables than were approved; it has not run";
+                return Err(ErrorKind::PermissionDenied.error(problem));
+            }
+            work.await
         };
+        let done = run.await;
         trace.end(done)
     }
 
@@ -87,6 +91,7 @@ impl Request {
         let plan = Arc::new(self.plan(query, Target::Client).await?);
         let explain = self.embedded().explain(&plan, analyze);
         if !analyze {
+            plan.scans.iter().try_for_each(|scan| self.check_ungated(&scan.table.version.table.name))?;
             return explain.await;
         }
         let mut trace = Trace::start(self);

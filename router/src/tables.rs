@@ -37,6 +37,7 @@ impl Tables for Request {
             if let Some((base, part)) = name.table.rsplit_once('$').filter(|(base, _)| !base.is_empty())
                 && let Some(table) = self.readable(&TableName { table: base.to_owned(), ..name.clone() }).await?
             {
+                self.check_ungated(&table.name)?;
                 let masks = self.guards_within_reach().masks(&table);
                 return version(table)?.metadata_table(part, &masks).await.and_then(view);
             }

@@ -45,6 +45,9 @@ def session(frontend, server, *login, **options):
 
         def ask(sql):
             with connection.cursor() as cursor:
+                if frontend == "postgres" and sql.startswith("COPY"):
+                    with cursor.copy(sql) as copy:
+                        return list(copy) if "STDOUT" in sql else []
                 cursor.execute(sql)
                 return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
 

@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow.fs
@@ -13,6 +14,7 @@ import logins
 import servers
 from frontends import FAILURES, FRONTENDS, session
 from guarded import GUARDS, MASKED_ANSWERS, ORDINARY, REPORTS, SECRETS, STOPPED, TABLES
+from servers import HOST, PASSWORD, USER
 from tools import eventually
 
 ENGINES = ["datafusion", *["duckdb"] * ("TIDEGATE_LIBDUCKDB" in os.environ), "trino", "spark"]
@@ -31,6 +33,7 @@ on_each_frontend = pytest.mark.parametrize("frontend", [*FRONTENDS, "mcp"])
 class Lake:
     server: servers.Tidegate
     names: dict
+    is_local: bool
 
     def sql(self, template):
         return template.format(**self.names)
@@ -38,14 +41,15 @@ class Lake:
     def stored(self):
         """Each table's metadata and all files, as the catalog and the store have them."""
         rig, schema = servers.rig(), self.names["s"]
-        catalog, s3 = RestCatalog("lake", uri=rig["rest"]), rig["s3"]
+        served = {"uri": f"http://{HOST}:{self.server.ports['http']}/iceberg", "credential": f"{USER}:{PASSWORD}"}
+        catalog, s3 = RestCatalog("lake", **(served if self.is_local else {"uri": rig["rest"]})), rig["s3"]
         tables = {name: catalog.load_table(name) for name in catalog.list_tables(schema)}
-        folder = tables[schema, "notes"].location().removeprefix("s3://").rsplit("/", 1)[0]
-        store = pyarrow.fs.S3FileSystem(
-            access_key=s3["access_key_id"],
-            secret_key=s3["secret_access_key"],
-            region=s3["region"],
-            endpoint_override=s3["endpoint"],
+        folder = tables[schema, "notes"].location().split("://")[-1].rsplit("/", 1)[0]
+        keys = {"access_key": s3["access_key_id"], "secret_key": s3["secret_access_key"], "region": s3["region"]}
+        store = (
+            pyarrow.fs.LocalFileSystem()
+            if self.is_local
+            else pyarrow.fs.S3FileSystem(endpoint_override=s3["endpoint"], **keys)
         )
         files = {file.path for file in store.get_file_info(pyarrow.fs.FileSelector(folder, recursive=True))}
         assert len(files) > len(tables)
@@ -54,8 +58,24 @@ class Lake:
 
 
 @pytest.fixture(scope="module")
-def lake(tmp_path_factory):
-    toml = servers.rig_catalog() + GUARDS + logins.user("analyst", 'admin = ["*"]') + "[mcp]\nread_only = false\n"
+def lakes(tmp_path_factory):
+    with (
+        guarded_lake(tmp_path_factory.mktemp("guards"), True) as local,
+        guarded_lake(tmp_path_factory.mktemp("guards"), False) as shared,
+    ):
+        yield local, shared
+
+
+@pytest.fixture
+def lake(lakes, engine):
+    """DuckDB reads only local files, and the clusters only the rig's catalog."""
+    return lakes[engine != "duckdb"]
+
+
+@contextmanager
+def guarded_lake(folder, is_local):
+    toml = GUARDS + logins.user("analyst", 'admin = ["*"]') + "[mcp]\nread_only = false\n"
+    toml += "" if is_local else servers.rig_catalog()
     toml += '[groups.default]\nengines = ["datafusion"]\n'
     for name in ENGINES:
         url = f'url = "{servers.rig()[name]}"\n' if name in ("trino", "spark") else ""
@@ -63,8 +83,8 @@ def lake(tmp_path_factory):
         toml += f'[[rules]]\nwhen = {{ user = "*_{name}" }}\ngroup = "{name}"\n'
         for role in ("readers", "writers"):
             toml += logins.user(f"{role}_{name}", f'admin = ["lake"]\nroles = ["{role}"]')
-    with servers.tidegate(tmp_path_factory.mktemp("guards"), toml) as server:
-        lake = Lake(server, {"s": f"guards_{uuid.uuid4().hex[:12]}"})
+    with servers.tidegate(folder, toml) as server:
+        lake = Lake(server, {"s": f"guards_{uuid.uuid4().hex[:12]}"}, is_local)
         server.database.run(*map(lake.sql, TABLES))
         for name, table in [("first", "people"), ("before_rename", "moved")]:
             oldest = f'SELECT snapshot_id FROM {{s}}."{table}$snapshots" WHERE parent_id IS NULL'
@@ -84,6 +104,8 @@ def test_nothing_gets_through(lake, frontend, engine):
         steps = [lake.sql(step) for step in ([steps] if isinstance(steps, str) else steps)]
         if (len(steps) > 1 or ";" in steps[0]) and frontend in NOT_IN_THE_PROTOCOL:
             reason += f"|{NOT_IN_THE_PROTOCOL[frontend]}"
+        if steps[0].startswith("COPY") and frontend != "postgres":
+            reason = "COPY outside the Postgres protocol"
         with session(frontend, lake.server, f"{role}_{engine}") as ask:
             try:
                 faults.append((steps, [ask(step) for step in steps]))
@@ -115,7 +137,8 @@ def test_answers_are_masked_and_ordinary_queries_work(lake, frontend, engine):
     eventually(the_engine_ran_all_that_needs_no_key)
 
 
-def test_without_guards_the_same_statements_show_the_values(lake):
+def test_without_guards_the_same_statements_show_the_values(lakes):
+    lake, _ = lakes
     for sql, masked in MASKED_ANSWERS:
         assert lake.server.database.rows(lake.sql(sql)) != masked, sql
     assert leaks(lake.server.database.rows(lake.sql(REPORTS[0])), "")

@@ -1,8 +1,11 @@
 """What guards do over time: budgets, approvals, tightening, the cache, the history and the events."""
 
+import datetime
+import decimal
 import getpass
 from concurrent.futures import ThreadPoolExecutor
 
+import mcp.types
 import psycopg
 import pyarrow as pa
 import pytest
@@ -63,6 +66,21 @@ dialect = "trino"
 [[rules]]
 when = { user = "grouped" }
 group = "reports"
+
+[[rules]]
+when = { application = "masked bot" }
+group = "reports"
+
+[[rules]]
+when = { user = "by_protocol", protocol = ["postgres", "flight", "mysql", "mcp"] }
+group = "reports"
+
+[guards.wary]
+approvals = [{ application = "bot*" }, { min_bytes = "300KiB" }, { table = "*.vault" }]
+approval_timeout = "100ms"
+
+[guards.definitions]
+approvals = [{ statement = "ddl" }]
 """
 
 
@@ -70,6 +88,7 @@ group = "reports"
 def lake(tmp_path_factory):
     guards = {"analyst": [], "grouped": [], "masked": ["private"], "reader": ["reading"], APPROVER: ["held"]}
     guards |= {"thrifty": ["cheap"], "hasty": ["brief"], "clerk": ["held"]}
+    guards |= {"by_protocol": [], "wary": ["wary"], "architect": ["definitions"]}
     guards |= {f"spender_{frontend}": ["budget"] for frontend in [*FRONTENDS, "mcp"]}
     users = [logins.user(f'"{name}"', f'admin = ["*"]\ngroups = ["*"]\nguards = {own}') for name, own in guards.items()]
     toml = GUARDS + CONFIG.replace("TRINO", servers.rig()["trino"]) + "".join(users)
@@ -118,6 +137,14 @@ def test_a_query_that_overruns_is_stopped(lake):
     endless = "SELECT count(*) FROM s.big a, s.big b, s.big c WHERE a.part + b.part + c.part < 0"
     with pytest.raises(psycopg.Error, match="stopped.*max_time"):
         ask_once("postgres", lake, endless, "hasty")
+    for sql in [
+        "SELECT pg_sleep(1000)",
+        "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n FROM r) SELECT max(n) FROM r",
+    ]:
+        with pytest.raises(psycopg.Error, match="stopped.*max_time"):
+            ask_once("postgres", lake, sql, "hasty")
+    with pytest.raises(psycopg.Error, match="pg_sleep in an argument"):
+        ask_once("postgres", lake, "PREPARE q AS SELECT $1::text; EXECUTE q(pg_sleep(1000))", "hasty")
     again_and_again = """WITH RECURSIVE r (n) AS (
         SELECT 1 UNION ALL SELECT n + 1 FROM r, (SELECT max(noise) AS most FROM s.big WHERE part = 1) b
         WHERE most > '' AND n < 1000) SELECT max(n) FROM r"""
@@ -286,3 +313,82 @@ def test_a_refusal_is_an_event_without_literals(lake):
         assert (event["actor"], "read-only" in event["note"], "private words" in str(event)) == ("reader", True, False)
 
     eventually(recorded)
+
+
+def connect(lake, user, **options):
+    return servers.Database(True, lake.ports["postgres"], "lake", user).connect(**options)
+
+
+@pytest.mark.parametrize(
+    ("entering", "leaving"),
+    [
+        ("BEGIN; SET tidegate.group = 'reports'", "ROLLBACK"),
+        ("BEGIN; SET LOCAL tidegate.group = 'reports'", "COMMIT"),
+        ("SET application_name = 'masked bot'", "RESET application_name"),
+    ],
+)
+def test_a_mask_stays_when_its_cause_has_gone(lake, entering, leaving):
+    with connect(lake, "analyst") as connection:
+        for step in (entering, leaving):
+            connection.execute(step)
+            assert connection.execute("SELECT DISTINCT ssn FROM s.people").fetchall() == [("***",)]
+
+
+@pytest.mark.parametrize("transport", agents.TRANSPORTS)
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_rules_see_an_agents_name(lake, transport, mode):
+    name = mcp.types.Implementation(name="masked bot", version="1")
+    with agents.agent(lake, transport, mode=mode, client_info=name) as agent:
+        assert agent.rows("SELECT DISTINCT ssn FROM s.people") == [("***",)]
+
+
+@pytest.mark.parametrize(("user", "table"), [("by_protocol", "people"), ("wary", "vault")])
+def test_the_served_catalog_is_no_way_round(lake, user, table):
+    catalog = RestCatalog("lake", uri=f"http://{HOST}:{lake.ports['http']}/iceberg", credential=f"{user}:{PASSWORD}")
+    catalog.load_table(("s", "notes"))
+    with pytest.raises(ForbiddenError):
+        catalog.load_table(("s", table))
+
+
+def test_an_approval_is_not_escaped_by_a_name_by_repeated_scans_or_by_a_hint(lake):
+    four_times = "WITH c AS (SELECT noise FROM s.big WHERE part = 1) " + " UNION ALL ".join(["SELECT * FROM c"] * 4)
+    for application, sql in [
+        ("bot", "SELECT * FROM s.notes"),
+        ("", four_times),
+        ("", "ALTER TABLE s.notes RENAME TO vault"),
+    ]:
+        with connect(lake, "wary", application_name=application) as connection:
+            connection.execute("SET application_name = 'other'")
+            with pytest.raises(psycopg.Error, match="nobody approved"):
+                connection.execute(sql)
+    with pytest.raises(psycopg.Error, match="max_bytes") as caught:
+        ask_once("postgres", lake, "SET tidegate.max_bytes = '1B'; SELECT * FROM s.vault", "wary")
+    assert caught.value.diag.message_hint is None
+
+
+def pending_statement(lake):
+    return eventually(lambda: lake.report("approvals")[0])
+
+
+def test_approved_ddl_touches_only_the_tables_that_were_shown(lake):
+    lake.database.run("CREATE SCHEMA old", "CREATE TABLE old.junk (a integer)")
+    with ThreadPoolExecutor() as pool:
+        drop = pool.submit(ask_once, "postgres", lake, "DROP SCHEMA old CASCADE", "architect")
+        held = pending_statement(lake)
+        assert "changes: lake.old.junk" in held["statement"]["route"]
+        lake.database.run("CREATE TABLE old.precious (a integer)")
+        lake.report("approve", held["id"])
+        assert "other tables than were approved" in str(drop.exception())
+    assert lake.database.rows("SELECT count(*) FROM old.precious, old.junk") == [(0,)]
+
+
+def test_the_approver_can_read_the_parameters(lake):
+    values = [datetime.datetime(2020, 1, 2, 3, 4), decimal.Decimal("1.50"), None, "NULL", b"0123456789ab"]
+    sql = "INSERT INTO s.notes SELECT 1, concat(%s::timestamp, %s::numeric(3, 2), %s::text, %s::text, %s::bytea)"
+    with ThreadPoolExecutor() as pool, connect(lake, "clerk") as connection:
+        insert = pool.submit(connection.execute, sql, values)
+        held = pending_statement(lake)
+        lake.report("reject", held["id"])
+        assert insert.exception()
+    shown = ["'2020-01-02 03:04:00'", "'1.50'", "NULL", "'NULL'"]
+    assert held["statement"]["parameters"][:4] == shown and values[4].hex() in held["statement"]["parameters"][4]

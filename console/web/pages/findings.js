@@ -1,7 +1,7 @@
 import { get } from "../api.js";
 import { choice, filters, textFilter } from "../controls.js";
 import { h } from "../dom.js";
-import { words } from "../format.js";
+import { sentence, words } from "../format.js";
 import { panel } from "../panel.js";
 import { here, href } from "../place.js";
 import { badge, card, empty, grid, heading, pager, problems, tableLink } from "../widgets.js";
@@ -35,7 +35,7 @@ export function findings() {
     ["Severity", (own) => badge(own.severity)],
     ["Table", (own) => tableLink(own.table), ".name"],
     ["Finding", (own) => [h("h3", words(own.kind)), h("span.muted", own.evidence)], ".prose"],
-    ["Fix", (own) => [h("div", words(own.fix)), fixLink(own.table, own)], ".prose"],
+    ["Fix", (own) => [h("div", sentence(own.fix)), fixLink(own.table, own)], ".prose"],
   ];
   function list({ findings: rows, total, problems: unlisted, fields }) {
     const none = Object.keys(fields).length > 0

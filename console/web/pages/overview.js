@@ -29,11 +29,15 @@ function summary({ health, worst, days, savings, pending_approvals: pending, is_
       stat("Tables that need care", count(hurting), `of ${counted(total, "table")}`),
       stat("Bytes not scanned", bytes(savings.bytes_not_scanned), `for ${bytes(savings.bytes_rewritten)} rewritten`),
       stat("Storage reclaimed", bytes(savings.bytes_reclaimed), "by expiry and orphan removal"),
-      stat("Estimated cost saved", cost(savings.cost_saved), `net of rewriting, at ${savings.price_per_tib} per TiB`),
+      stat("Estimated cost saved", roughly(savings.cost_saved), `net of rewriting, at ${savings.price_per_tib} per TiB`),
     ),
     card(["Tables by health", h("a", { href: href("tables") }, "All tables")], total > 0 ? [healthBar(health, total), tableGrid(worst)] : noTables()),
     card("Activity", activity(days), h("details", h("summary", "How the savings are estimated"), h("p.muted", savings.method))),
   ];
+}
+
+function roughly(amount) {
+  return amount !== 0 && Math.abs(amount) < 0.01 ? "About 0" : cost(amount);
 }
 
 function healthBar(health, total) {

@@ -2,7 +2,7 @@ import { get, ofTable, post } from "../api.js";
 import { gauge } from "../charts.js";
 import { action, ask } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, count, counted, duration, percent, time, words } from "../format.js";
+import { bytes, count, counted, duration, percent, sentence, time } from "../format.js";
 import { panel } from "../panel.js";
 import { jobs } from "../parts/jobs.js";
 import { changed, here, href } from "../place.js";
@@ -43,7 +43,7 @@ function layoutName({ kind, key = [], columns = [], cells }) {
 }
 
 function simulationCard({ table, at, current, candidates, choice, payback, advice, trial, held_out: heldOut, sampled_rows: rows }) {
-  const options = [{ name: "The files as they were", score: current }, ...candidates.map((own) => ({ ...own, name: layoutName(own.layout) }))];
+  const options = [{ name: "The files as they were", score: current }, ...candidates.map((own) => ({ ...own, name: layoutName(own.layout) + (own.is_adopted ? ", as adopted" : "") }))];
   function option({ name, score, is_chosen: isChosen }) {
     const share = (value) => gauge(value, percent(value), isChosen ? "good" : score === current ? "warn" : "accent");
     return [h("div.row", h("h3", name), isChosen && h("span.badge.tone-good", "Chosen")), facts({ "In files": share(score.files), "In row groups": share(score.bytes) })];
@@ -58,7 +58,7 @@ function simulationCard({ table, at, current, candidates, choice, payback, advic
     [tableLink(table), h("span.muted.small", time(at))],
     current && [h("p.muted", `The share of the table that a query reads, by ${count(rows)} sampled rows and ${count(heldOut)} held-out queries.`), items(options, option)],
     facts({
-      Choice: words(choice),
+      Choice: sentence(choice),
       Payback: payback && `Saves ${bytes(payback.savings)} of scanning, for a rewrite that costs like ${bytes(payback.cost)}: ${verdict(payback)}`,
       "On main": trial && replayed(trial.main),
       "On the branch": trial && replayed(trial.candidate),

@@ -2,7 +2,7 @@ import { get, ofTable, post } from "../api.js";
 import { bars, gauge } from "../charts.js";
 import { action } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, count, counted, duration, percent, time, words } from "../format.js";
+import { bytes, count, counted, duration, percent, sentence, time, words } from "../format.js";
 import { panel } from "../panel.js";
 import { eventGrid, noEvents } from "../parts/events.js";
 import { jobs, planSteps } from "../parts/jobs.js";
@@ -64,7 +64,7 @@ function verdict({ table: name, assessment, profile, choice, advice, plan, commi
     h(
       "div.columns",
       card("Why this score", assessment.findings.length > 0 ? items(assessment.findings, finding) : none),
-      card("Layout and plan", h("p", words(choice)), planSteps(plan), advice.map((text) => h("p.muted", `Advice: ${text}`))),
+      card("Layout and plan", h("p", sentence(choice)), planSteps(plan), advice.map((text) => h("p.muted", `Advice: ${text}`))),
     ),
   ];
 }
@@ -110,6 +110,6 @@ function gains({ cycles }) {
     ["Share scanned", change("scanned", percent), ".number"],
     ["Query time", change("query_ms", duration), ".number"],
   ];
-  const none = h("p.muted", "Once a table with 50 recorded queries is rewritten, its queries before and after are compared here.");
+  const none = h("p.muted", "Once a table that has recorded queries is rewritten, its queries before and after are compared here.");
   return card("What rewrites gained", cycles.length > 0 ? grid(columns, cycles.toReversed()) : none);
 }

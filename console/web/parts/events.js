@@ -1,12 +1,12 @@
 import { post } from "../api.js";
 import { action, ask } from "../controls.js";
 import { h } from "../dom.js";
-import { time, words } from "../format.js";
+import { sentence, time, words } from "../format.js";
 import { href } from "../place.js";
 import { badge, empty, grid, tableLink } from "../widgets.js";
 
 export function result(event) {
-  return words(event.summary ?? event.note ?? event.error ?? event.outcome);
+  return sentence(event.summary ?? event.note ?? event.error ?? event.outcome);
 }
 
 export function healthChange({ health_before: before, health_after: after }) {

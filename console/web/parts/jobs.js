@@ -3,7 +3,7 @@
 import { get, post } from "../api.js";
 import { action } from "../controls.js";
 import { h } from "../dom.js";
-import { bytes, counted, words } from "../format.js";
+import { bytes, counted, sentence, words } from "../format.js";
 import { panel, reloadAll } from "../panel.js";
 import { href } from "../place.js";
 import { badge, card, items, notice } from "../widgets.js";
@@ -49,7 +49,7 @@ function jobBody({ id, table, action: kind, status, phase, progress, plan, event
   if (status === "queued") return h("p.muted", "Another job has to end first.");
   if (status === "running") return h("label.stack.tight", h("span.muted", `${words(phase)}…`), h("progress", { value: progress }));
   if (error) return notice(status === "failed" ? "bad" : "muted", error);
-  if (simulation) return h("p", `${words(simulation.choice)}. `, h("a", { href: href("simulations", { table }) }, "Compare the layouts"));
+  if (simulation) return h("p", `${sentence(simulation.choice)}. `, h("a", { href: href("simulations", { table }) }, "Compare the layouts"));
   if (kind !== "dry_run" && events.length > 0) return items(events, (own) => h("div.row", h("h3", words(own.operation)), h("span", result(own)), healthChange(own)));
   const approve = action("Approve and run", () => post(`/jobs/${id}/approve`), ".primary");
   return [planSteps(plan), kind === "dry_run" && plan.steps.length > 0 && h("div.row", approve, h("span.muted", "Nothing has been changed. An approval covers these files and no others."))];
@@ -57,7 +57,7 @@ function jobBody({ id, table, action: kind, status, phase, progress, plan, event
 
 export function planSteps({ steps, skipped }) {
   const step = ({ action: what, reason, files, bytes: size, paths = [] }) => [
-    h("h3", words(what)),
+    h("h3", sentence(what)),
     h("p.muted", `Why: ${reason}`),
     paths.length > 0 && h("details", h("summary", `${counted(files, "file")}, ${bytes(size)}`), h("pre", paths.join("\n"), files > paths.length && "\n…")),
   ];

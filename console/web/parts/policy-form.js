@@ -9,7 +9,7 @@ import { items } from "../widgets.js";
 import { GROUPS } from "./policy-keys.js";
 
 export function scopeName(scope) {
-  return scope === "*" ? "the lake" : scope;
+  return scope === "*" ? "all tables" : scope;
 }
 
 export function valueText(value) {
@@ -88,6 +88,7 @@ export function policyForm({ scope, settings, layers, edited }) {
     event?.target.removeAttribute("aria-invalid");
     tally.textContent = changes().length > 0 ? `${counted(changes().length, "change")} to ${scopeName(scope)}` : "An empty field inherits its value.";
     button.disabled = changes().length === 0;
+    button.parentElement?.classList.toggle("savebar", !button.disabled);
   }
 
   const listed = new Set(["paused", ...Object.values(GROUPS).flat().map(([key]) => key)]);
@@ -96,7 +97,7 @@ export function policyForm({ scope, settings, layers, edited }) {
   const isSet = ([key]) => layers.some((layer) => layer.key === key && layer.source !== "default");
   const section = ([title, keys], index) => h("details.card", { open: index === 0 || keys.some(isSet) }, h("summary", h("b", title)), items(keys, row));
   const [tally, button] = [h("span.muted"), h("button.primary", "Save")];
-  const form = h("form.stack", { onsubmit: save, oninput: update }, groups.map(section), isAdmin() && h("div.card.row.spread.savebar", tally, button));
+  const form = h("form.stack", { onsubmit: save, oninput: update }, groups.map(section), isAdmin() && h("div.card.row.spread", tally, button));
   update();
   return form;
 }

@@ -2,14 +2,14 @@
 
 import { gauge } from "../charts.js";
 import { h } from "../dom.js";
-import { bytes, count, percent, words } from "../format.js";
+import { bytes, count, percent, sentence } from "../format.js";
 import { badge, card, grid, tableLink } from "../widgets.js";
 
 export function engineVerdicts(verdicts) {
   const columns = [
     ["Engine", (own) => h("h3.nowrap", own.engine)],
     ["Verdict", (own) => badge(own.taken ? "taken" : "passed_over")],
-    ["Reason", (own) => words(own.reason), ".prose"],
+    ["Reason", (own) => sentence(own.reason), ".prose"],
     verdicts[0]?.predicted && ["Predicted", (own) => own.predicted, ".number"],
   ];
   return verdicts.length > 0 && grid(columns, verdicts);

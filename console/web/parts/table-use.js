@@ -8,7 +8,7 @@ const ALL = "All engines";
 
 export function columnUse({ columns, columns_by_engine: byEngine, queries, queries_on_record: recorded, queries_by_agents: byAgents }) {
   if (queries === 0) {
-    return card("How its columns are used", empty("No queries yet", "Query the table through tidegate, or import a log with “tidegate workload import”. Fifty are enough to choose a layout."));
+    return card("How its columns are used", empty("No queries yet", "Query the table through tidegate, or import a log with “tidegate workload import”. Its layout is chosen from them."));
   }
   const engine = Object.keys(byEngine).find((name) => name === here().fields.engine);
   const links = [[ALL, changed({ engine: null })], ...Object.keys(byEngine).map((name) => [name, changed({ engine: name })])];

@@ -89,10 +89,12 @@ impl<'a> Dispatch<'a> {
             let (meter, account) = (self.trace.note_start(member), &self.request.identity.account);
             let allowance =
                 Allowance::grant(&self.search.route.terms, work.plan(), account, (&member.settings, &meter))?;
+            allowance.iter().for_each(|allowance| allowance.enforce(&self.request.stop));
             let turn = Turn {
                 member: member.clone(),
                 meter,
-                deadline: Deadline::after(group.run_timeout, name).within(grace, allowance),
+                deadline: Deadline::after(group.run_timeout, name).within(grace),
+                allowance,
                 forecast: Some(self.search.forecast.clone()).filter(|_| !self.search.route.facts.is_internal),
                 slowdown: Load { running: load.running.saturating_sub(1), ..load }.slowdown(),
                 host: router.host().clone(),
@@ -102,6 +104,10 @@ impl<'a> Dispatch<'a> {
             };
             return Ok((position, turn, prepared));
         }
+    }
+
+    pub fn was_held(&self) -> bool {
+        self.search.route.terms.approval.is_some()
     }
 
     /// Gives `instead` the turn that `work` would have had.

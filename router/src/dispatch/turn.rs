@@ -40,12 +40,11 @@ impl Meter {
     }
 }
 
-/// The end of a group's `run_timeout`, of the grace of the snapshots that are read, and of what the guards allow.
+/// The end of a group's `run_timeout`, and of the grace of the snapshots that are read.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Deadline {
     timeout: Option<(tokio::time::Instant, Error)>,
     grace: Option<Arc<Grace>>,
-    allowance: Option<Arc<Allowance>>,
 }
 
 impl Deadline {
@@ -58,8 +57,8 @@ impl Deadline {
         Self { timeout, ..Self::default() }
     }
 
-    pub(super) fn within(self, grace: Option<Arc<Grace>>, allowance: Option<Arc<Allowance>>) -> Self {
-        Self { grace, allowance, ..self }
+    pub(super) fn within(self, grace: Option<Arc<Grace>>) -> Self {
+        Self { grace, ..self }
     }
 
     pub async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -69,11 +68,12 @@ impl Deadline {
                 None => work.await,
             }
         };
+        // Work that is always ready leaves its task no budget, without which a timer never fires.
+        let grace = tokio::task::unconstrained(async { Some(self.grace.as_ref()?.end().await) });
         tokio::select! {
             biased;
             outcome = timed => outcome,
-            Some(error) = async { Some(self.grace.as_ref()?.end().await) } => Err(error),
-            Some(error) = async { Some(self.allowance.as_ref()?.end().await) } => Err(error),
+            Some(error) = grace => Err(error),
         }
     }
 
@@ -86,6 +86,7 @@ pub(super) struct Turn {
     pub member: Member,
     pub meter: Meter,
     pub deadline: Deadline,
+    pub allowance: Option<Arc<Allowance>>,
     /// None for a run that says nothing about how long its statement takes.
     pub forecast: Option<Forecast>,
     /// Due to the statements that were running beside it.
@@ -117,7 +118,7 @@ impl Turn {
     pub fn attach(self, batches: Batches) -> Batches {
         let attached = stream::try_unfold((batches, self), |(mut batches, turn)| async move {
             let next = turn.meter.time(batches.try_next()).await;
-            turn.deadline.allowance.iter().try_for_each(|allowance| allowance.check())?;
+            turn.allowance.iter().try_for_each(|allowance| allowance.check())?;
             match next {
                 Ok(Some(batch)) => Ok(Some((batch, (batches, turn)))),
                 Ok(None) => {

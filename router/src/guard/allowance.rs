@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use tidegate_config::{EngineSettings, Protocol};
+use tidegate_config::{Config, EngineSettings, Protocol};
 use tidegate_lake::scan::IcebergTable;
-use tidegate_model::{Error, ErrorKind, Result};
+use tidegate_model::{ErrorKind, Result};
 use tidegate_sql::QueryPlan;
 
 use super::Terms;
 use super::terms::Limit;
 use crate::dispatch::Meter;
+use crate::session::Stop;
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 /// Of a session on a protocol that has no connections to go by.
@@ -45,6 +46,7 @@ pub(crate) struct Account {
     ledger: Ledger,
     /// The approval that its statement is waiting for.
     pub awaited: Mutex<Option<String>>,
+    applications: Mutex<Vec<String>>,
 }
 
 impl Default for Ledgers {
@@ -54,14 +56,27 @@ impl Default for Ledgers {
 }
 
 impl Ledgers {
-    pub fn open_account(&self, user: &str, protocol: Protocol) -> Arc<Account> {
+    pub fn open_account(&self, user: &str, protocol: Protocol, application: &str) -> Arc<Account> {
         let is_shared = matches!(protocol, Protocol::Flight | Protocol::Mcp);
         let ledger = if is_shared { self.0.get_with_by_ref(user, Ledger::default) } else { Ledger::default() };
-        Arc::new(Account { ledger, awaited: Mutex::default() })
+        Arc::new(Account { ledger, awaited: Mutex::default(), applications: Mutex::new(vec![application.to_owned()]) })
     }
 }
 
 impl Account {
+    /// Those that the session has gone by, since leaving one takes no guard away. Of names that the config treats alike, one.
+    pub fn applications(&self, present: &str, config: &Config) -> Vec<String> {
+        let of_guards = || config.guards.values().flat_map(|guard| &guard.approvals);
+        let conditions = || config.rules.iter().map(|rule| &rule.when).chain(of_guards());
+        let patterns = || conditions().flat_map(|when| &when.application).flat_map(|patterns| &patterns.0);
+        let is_alike = |own: &String| own == present || patterns().all(|it| it.matches(own) == it.matches(present));
+        let mut known = self.applications.lock();
+        if !known.iter().any(is_alike) {
+            known.push(present.to_owned());
+        }
+        known.clone()
+    }
+
     pub fn spent(&self) -> Spending {
         *self.ledger.lock()
     }
@@ -124,13 +139,19 @@ impl Allowance {
         }
     }
 
-    pub async fn end(&self) -> Error {
-        loop {
-            tokio::time::sleep(CHECK_INTERVAL).await;
-            if let Err(error) = self.check() {
-                return error;
+    /// In a task of its own, since the statement may be blocked. It ends with the allowance.
+    pub fn enforce(self: &Arc<Self>, stop: &Stop) {
+        let (allowance, stop) = (Arc::downgrade(self), stop.clone());
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(CHECK_INTERVAL).await;
+                match allowance.upgrade().map(|allowance| allowance.check()) {
+                    Some(Ok(())) => {}
+                    Some(Err(error)) => return stop.fail(error),
+                    None => return,
+                }
             }
-        }
+        });
     }
 }
 

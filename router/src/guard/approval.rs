@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::common::ScalarValue;
 use tidegate_model::{Context, ErrorKind, Result};
-use tidegate_sql::QueryPlan;
+use tidegate_sql::text::{quote_literal, writer};
+use tidegate_sql::{QueryPlan, Zone, to_error};
 use tidegate_state::{ApprovalStatus, HeldStatement, State};
 
 use super::Account;
@@ -26,18 +28,23 @@ impl Request {
         let Some(hold) = &route.terms.approval else { return Ok(()) };
         let (state, clock, facts) = (&self.router.state, &self.router.host().clock, &route.facts);
         let subject = facts.targets.first().or(facts.tables.first().map(|table| &table.table));
+        let changes: String = facts.targets.iter().map(|table| format!("\nchanges: {table}")).collect();
         let statement = HeldStatement {
             user: self.identity.principal.name.clone(),
             application: self.settings.application().to_owned(),
             protocol: self.identity.protocol.to_string(),
             sql: self.statement.text().to_owned(),
-            parameters: self.parameters.iter().map(ToString::to_string).collect(),
+            parameters: self
+                .parameters
+                .iter()
+                .map(|value| literal(value, &self.settings.style().zone))
+                .collect::<Result<_>>()?,
             summary: self.witness().summary(),
             subject: subject.cloned().unwrap_or_default(),
             guard: hold.guard.clone(),
             rule: hold.rule.clone(),
             plan: plan.map(|plan| plan.optimized.display_indent().to_string()).unwrap_or_default(),
-            route: format!("group: {}\n{facts}", route.group),
+            route: format!("group: {}\n{facts}{changes}", route.group),
             bytes: route.terms.bytes,
             expires_at: clock.now() + hold.timeout,
         };
@@ -58,6 +65,15 @@ impl Request {
         let error = ErrorKind::PermissionDenied.error(format!("statement {} {ending}; it has not run", waiting.id));
         Err(error.with_hint(format!("It takes an approval by {} ({}).", hold.guard, hold.rule)))
     }
+}
+
+fn literal(value: &ScalarValue, zone: &Zone) -> Result<String> {
+    if value.is_null() {
+        return Ok("NULL".into());
+    }
+    let (array, mut text) = (value.to_array().map_err(to_error)?, Vec::new());
+    writer(&array, zone)?(0, &mut text);
+    Ok(quote_literal(&String::from_utf8_lossy(&text)))
 }
 
 impl Waiting {

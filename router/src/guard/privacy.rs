@@ -1,7 +1,9 @@
 //! Keeping masked values out of what is said about a table: the paths of its files, and the queries on record.
 
-use tidegate_lake::Table;
+use tidegate_config::{Guard, Mask, MaskRule};
+use tidegate_lake::{Alteration, Table};
 use tidegate_model::{ErrorKind, Result, TableAccess};
+use tidegate_sql::AlterAction;
 use tidegate_state::{Event, Outcome, QueryRecord};
 
 use crate::pipeline::Request;
@@ -44,6 +46,35 @@ impl Request {
             true => Ok(()),
             false => Err(ErrorKind::PermissionDenied
                 .error(format!("permission denied to {verb} table {}, which has masked columns", table.name))),
+        }
+    }
+
+    /// Whoever can have guesses hashed can tell what a hash stands for. A hidden column cannot be filled.
+    pub fn check_fillable(&self, table: &Table) -> Result<()> {
+        match self.guards_within_reach().masks(table).only_redacts() {
+            true => Ok(()),
+            false => self.check_unmasked(table, "write rows to"),
+        }
+    }
+
+    /// The same for guesses that are stored already.
+    pub fn check_hashes_nothing(&self, action: &AlterAction) -> Result<()> {
+        let hashes = |guard: &Guard| {
+            let may_pick = |rule: &MaskRule| match action {
+                AlterAction::Rename(_) => true,
+                AlterAction::Alter(alterations) => alterations.iter().any(|alteration| match alteration {
+                    Alteration::RenameColumn { .. } => true,
+                    Alteration::SetProperty { key, .. } => rule.property.as_ref() == Some(key),
+                    _ => false,
+                }),
+            };
+            guard.masks.iter().any(|rule| matches!(guard.mask(rule), Mask::Hash(_)) && may_pick(rule))
+        };
+        match self.guards_within_reach().find(hashes) {
+            Some(guard) => {
+                Err(ErrorKind::PermissionDenied.error(format!("{guard} allows no change to which columns are masked")))
+            }
+            None => Ok(()),
         }
     }
 

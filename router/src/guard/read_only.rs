@@ -11,6 +11,12 @@ use super::Stack;
 const HARMLESS: [&str; 5] = ["random", "uuid", "gen_random_uuid", "clock_timestamp", "set_config"];
 
 impl Stack<'_> {
+    /// The arguments of an `EXECUTE` are worked out before any limit applies.
+    pub fn objection_to_arguments(&self, plan: &QueryPlan) -> Option<Error> {
+        let (guard, what) = (self.find(|_| true)?, unlisted(&plan.analyzed)?);
+        Some(ErrorKind::PermissionDenied.error(format!("{guard} does not allow {what} in an argument of EXECUTE")))
+    }
+
     pub fn read_only_objection(&self, kind: StatementKind, plan: Option<&QueryPlan>) -> Option<Error> {
         let guard = self.find(|guard| guard.read_only)?;
         let what = match kind {

@@ -8,7 +8,7 @@ use tidegate_model::{ErrorKind, Result, TableName};
 
 use crate::Router;
 use crate::pipeline::Request;
-use crate::route::{Route, groups_within_reach, ruled_group};
+use crate::route::{Route, groups_within_reach, matches_every_read, ruled_group};
 use crate::session::{Identity, Settings};
 
 /// Each with the words that name it in a message.
@@ -26,9 +26,32 @@ impl<'a> Stack<'a> {
         stack
     }
 
-    /// Outside any session.
+    /// Outside any session. Rules on the protocol count if they leave the user no unguarded one.
     pub fn of_principal(config: &'a Config, principal: &Principal) -> Self {
-        Self::of_user(config, principal, || groups_within_reach(config, principal, None))
+        let is_guarded = |group: &&str| config.group_and_fallbacks(group).any(|(_, group)| !group.guards.is_empty());
+        Self::of_user(config, principal, || {
+            let served = [Protocol::Postgres, Protocol::Flight, Protocol::Mcp]
+                .into_iter()
+                .chain(config.listen.mysql.map(|_| Protocol::MySql));
+            let mut reach: Vec<_> = served.map(|own| groups_within_reach(config, principal, Some(("", own)))).collect();
+            if !reach.iter().all(|groups| groups.iter().any(is_guarded)) {
+                reach.clear();
+            }
+            [reach.concat(), groups_within_reach(config, principal, None)].concat()
+        })
+    }
+
+    fn check_ungated(
+        &self,
+        config: &Config,
+        client: (&Principal, Option<(&str, Protocol)>),
+        table: &TableName,
+    ) -> Result<()> {
+        match self.find(|guard| guard.approvals.iter().any(|when| matches_every_read(when, config, client, table))) {
+            Some(guard) => Err(ErrorKind::PermissionDenied
+                .error(format!("{guard} shows table {table} only to a query that is approved"))),
+            None => Ok(()),
+        }
     }
 
     /// `groups` are those that the rules give. Choosing another takes none of their guards away.
@@ -54,9 +77,8 @@ impl<'a> Stack<'a> {
     /// With the guards of every group that a statement of the session could go to. Masks come before the plan that decides.
     pub fn within_reach(config: &'a Config, identity: &Identity, settings: &Settings) -> Self {
         Self::of_session(config, identity, settings, || {
-            let applications = [identity.first_application.as_str(), settings.application()];
-            let reach = |own| groups_within_reach(config, &identity.principal, Some((own, identity.protocol)));
-            applications.into_iter().flat_map(reach).collect()
+            let reach = |own: &String| groups_within_reach(config, &identity.principal, Some((own, identity.protocol)));
+            identity.account.applications(settings.application(), config).iter().flat_map(reach).collect()
         })
     }
 
@@ -91,15 +113,26 @@ impl Request {
         Stack::within_reach(self.config(), &self.identity, &self.settings)
     }
 
+    pub(super) fn applications(&self) -> Vec<String> {
+        self.identity.account.applications(self.settings.application(), self.config())
+    }
+
+    /// For what would show a table's values without a query of it, which is what an approval holds.
+    pub fn check_ungated(&self, table: &TableName) -> Result<()> {
+        let (stack, Identity { principal, protocol, .. }) = (self.guards_within_reach(), &*self.identity);
+        let check = |name: &String| stack.check_ungated(self.config(), (principal, Some((name, *protocol))), table);
+        self.applications().iter().try_for_each(check)
+    }
+
     pub(super) fn guards(&self, route: &Route) -> Stack<'_> {
         if self.is_native() {
             return self.guards_within_reach();
         }
         let config = self.config();
         Stack::of_session(config, &self.identity, &self.settings, || {
-            let applications = [self.identity.first_application.as_str(), self.settings.application()];
-            let ruled = applications.map(|application| ruled_group(config, &route.facts, application));
-            ruled.into_iter().chain(config.groups.get_key_value(&route.group).map(|(name, _)| name.as_str())).collect()
+            let ruled =
+                self.applications().into_iter().map(|application| ruled_group(config, &route.facts, &application));
+            ruled.chain(config.groups.get_key_value(&route.group).map(|(name, _)| name.as_str())).collect()
         })
     }
 }
@@ -119,6 +152,7 @@ impl Router {
         if let Some(guard) = stack.find(bars_writes).filter(|_| writes) {
             return Err(ErrorKind::PermissionDenied.error(format!("{guard} allows no changes through the catalog")));
         }
+        table.iter().try_for_each(|name| stack.check_ungated(&config, (principal, None), name))?;
         let Some(name) = table.filter(|_| stack.has_masks()) else { return Ok(()) };
         match self.lake.find_fresh_table(name).await? {
             Some(table) if !stack.masks(&table).is_empty() => Err(ErrorKind::PermissionDenied

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tidegate_config::Guard;
-use tidegate_model::{ByteSize, Error, ErrorKind};
+use tidegate_config::{Condition, Guard};
+use tidegate_model::{ByteSize, Error, ErrorKind, TableName};
 use tidegate_sql::QueryPlan;
 
 use super::allowance::Spending;
 use super::{Stack, advice};
 use crate::pipeline::Request;
-use crate::route::{Route, matches, money};
+use crate::route::{Route, matches_as, money};
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub(crate) struct Terms {
@@ -103,13 +103,15 @@ impl Terms {
         self.limits.iter().find_map(|limit| limit.excess(Spending { cost, ..Spending::default() }, self.spent))
     }
 
-    fn too_large(&self, plan: &QueryPlan) -> Option<Error> {
+    /// The hint names values, so it is only for tables that are open.
+    fn too_large(&self, plan: &QueryPlan, is_open: impl Fn(&TableName) -> bool) -> Option<Error> {
         let estimate = Spending { bytes: self.bytes as f64, ..Spending::default() };
         let limits = self.limits.iter().filter(|limit| limit.measure == Measure::Bytes);
         let limit = limits.min_by(|a, b| a.room(self.spent).total_cmp(&b.room(self.spent)))?;
         let error =
             ErrorKind::OverLimit.error(format!("the statement is refused: {}", limit.excess(estimate, self.spent)?));
-        Some(error.with_hint(advice::narrowing(plan, limit.room(self.spent) as u64)))
+        let may_hint = plan.scans.iter().all(|scan| is_open(&scan.table.version.table.name));
+        Some(Error { hint: may_hint.then(|| advice::narrowing(plan, limit.room(self.spent) as u64)), ..error })
     }
 }
 
@@ -120,22 +122,26 @@ impl Request {
         if stack.iter().next().is_none() {
             return;
         }
+        let bytes = plan.iter().flat_map(|plan| &plan.scans).map(|scan| scan.bytes).fold(0, u64::saturating_add);
+        let applications = self.applications();
         let hold = |(name, guard): (&str, &Guard)| {
-            let rule = guard.approvals.iter().find(|when| matches(when, self.config(), facts))?;
+            let is_met =
+                |when: &&Condition| applications.iter().any(|own| matches_as(when, self.config(), facts, own, bytes));
+            let rule = guard.approvals.iter().find(is_met)?;
             Some(Hold { guard: name.to_owned(), rule: rule.to_string(), timeout: guard.approval_timeout() })
         };
         let terms = Terms {
             guards: stack.iter().map(|(name, _)| name.to_owned()).collect(),
             // Drivers ask about the catalog by themselves.
             approval: stack.iter().filter(|_| !facts.is_introspection()).find_map(hold),
-            bytes: plan.iter().flat_map(|plan| &plan.scans).map(|scan| scan.bytes).fold(0, u64::saturating_add),
+            bytes,
             limits: stack.iter().flat_map(Limit::all_of).collect(),
             spent: self.identity.account.spent(),
         };
         let refusal = self
             .unprovable(&stack, &terms)
             .or_else(|| stack.read_only_objection(facts.statement, plan))
-            .or_else(|| terms.too_large(plan?));
+            .or_else(|| terms.too_large(plan?, |table| self.check_ungated(table).is_ok()));
         (route.refusal, route.terms) = (route.refusal.take().or(refusal), terms);
     }
 

@@ -17,5 +17,5 @@ pub(crate) use explanation::GroupChoice;
 pub use explanation::{Route, money};
 pub(crate) use facts::{Client, Facts, TableEstimate};
 pub use replay::{Destination, Move, Replay};
-pub(crate) use rules::{dialect, groups_within_reach, matches, ruled_group};
+pub(crate) use rules::{dialect, groups_within_reach, matches_as, matches_every_read, ruled_group};
 pub(crate) use search::{Outline, Search};

@@ -1,7 +1,7 @@
 //! Which dialect a statement is in, and which group it belongs to. These are pure functions.
 
 use tidegate_config::{Action, Condition, Config, DEFAULT_GROUP, Dialect, OneOrMore, Principal, Protocol, Rule};
-use tidegate_model::{Error, ErrorKind, StatementKind};
+use tidegate_model::{Error, ErrorKind, StatementKind, TableName};
 
 use super::explanation::{GroupChoice, Route};
 use super::facts::{Client, Facts, TableEstimate};
@@ -29,18 +29,35 @@ fn matches_text(when: &Condition, config: &Config, client: &Client, statement: S
         && holds(&when.statement, |kind| *kind == statement)
 }
 
-pub(crate) fn matches(when: &Condition, config: &Config, facts: &Facts) -> bool {
-    matches_text(when, config, &facts.client, facts.statement) && matches_plan(when, facts)
+fn matches(when: &Condition, config: &Config, facts: &Facts) -> bool {
+    matches_as(when, config, facts, &facts.client.application, facts.estimate.bytes)
+}
+
+/// Had the statement that application name, and those bytes to scan.
+pub(crate) fn matches_as(when: &Condition, config: &Config, facts: &Facts, application: &str, bytes: u64) -> bool {
+    matches_client(when, config, &facts.client.principal, Some((application, facts.client.protocol)))
+        && holds(&when.statement, |kind| *kind == facts.statement)
+        && matches_plan(when, facts, bytes)
+}
+
+/// Whether no query of this client can read the table without meeting the condition.
+pub(crate) fn matches_every_read(
+    when: &Condition,
+    config: &Config,
+    (principal, connection): (&Principal, Option<(&str, Protocol)>),
+    table: &TableName,
+) -> bool {
+    matches_client(when, config, principal, connection)
+        && holds(&when.statement, |kind| *kind == StatementKind::Select)
+        && holds(&when.table, |pattern| pattern.matches(&table.to_string()))
+        && (when.shape.is_none() && when.health.is_none() && when.min_bytes.is_none() && when.max_bytes.is_none())
 }
 
 /// The group that the rules give the statement under that application name, whatever its session has chosen.
 pub(crate) fn ruled_group<'a>(config: &'a Config, facts: &Facts, application: &str) -> &'a str {
     let group = |Rule { when, action }: &'a Rule| {
         let Action::Group(group) = action else { return None };
-        (matches_client(when, config, &facts.client.principal, Some((application, facts.client.protocol)))
-            && holds(&when.statement, |kind| *kind == facts.statement)
-            && matches_plan(when, facts))
-        .then_some(group.as_str())
+        matches_as(when, config, facts, application, facts.estimate.bytes).then_some(group.as_str())
     };
     config.rules.iter().find_map(group).unwrap_or(DEFAULT_GROUP)
 }
@@ -66,9 +83,9 @@ pub(crate) fn groups_within_reach<'a>(
 }
 
 /// A part that asks for something unknown does not hold.
-fn matches_plan(when: &Condition, facts: &Facts) -> bool {
+fn matches_plan(when: &Condition, facts: &Facts, bytes: u64) -> bool {
     let tables = || facts.tables.iter().map(|table| &table.table).chain(&facts.targets);
-    let bytes = facts.shape.map(|_| facts.estimate.bytes);
+    let bytes = facts.shape.map(|_| bytes);
     holds(&when.table, |pattern| tables().any(|table| pattern.matches(table)))
         && holds(&when.shape, |shape| Some(*shape) == facts.shape)
         && when.min_bytes.is_none_or(|min| bytes.is_some_and(|bytes| bytes >= min.0))

@@ -1,9 +1,8 @@
-//! Stopping a session's statement from outside it: by a cancel, or by `statement_timeout`.
+//! Stopping a session's statement from outside it: by a cancel, by `statement_timeout`, or by a guard.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,15 +14,20 @@ use tokio_util::task::AbortOnDropHandle;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Stop {
     pub token: CancellationToken,
-    has_timed_out: Arc<AtomicBool>,
+    cause: Arc<OnceLock<Error>>,
 }
 
 impl Stop {
     pub fn error(&self) -> Error {
-        match self.has_timed_out.load(Ordering::SeqCst) {
-            true => ErrorKind::TimedOut.error("canceling statement due to statement timeout"),
-            false => ErrorKind::Cancelled.error("canceling statement due to user request"),
-        }
+        self.cause
+            .get()
+            .cloned()
+            .unwrap_or_else(|| ErrorKind::Cancelled.error("canceling statement due to user request"))
+    }
+
+    pub fn fail(&self, cause: Error) {
+        self.cause.get_or_init(|| cause);
+        self.token.cancel();
     }
 
     pub async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -53,8 +57,7 @@ impl Canceller {
             let stop = stop.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {
                 if stop.token.run_until_cancelled(tokio::time::sleep(timeout)).await.is_some() {
-                    stop.has_timed_out.store(true, Ordering::SeqCst);
-                    stop.token.cancel();
+                    stop.fail(ErrorKind::TimedOut.error("canceling statement due to statement timeout"));
                 }
             }))
         });

@@ -51,8 +51,6 @@ pub(crate) struct Identity {
     pub principal: Principal,
     pub catalog: String,
     pub protocol: Protocol,
-    /// Changing it later takes no guard away.
-    pub first_application: String,
     pub account: Arc<Account>,
 }
 
@@ -111,8 +109,7 @@ impl Session {
         }
         seat.assign(&principal.name);
         let identity = Arc::new(Identity {
-            account: router.ledgers.open_account(&principal.name, protocol),
-            first_application: settings.application().to_owned(),
+            account: router.ledgers.open_account(&principal.name, protocol, settings.application()),
             catalog: setup.config.default_catalog.clone(),
             principal,
             protocol,

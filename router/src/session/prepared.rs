@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
 use futures::TryStreamExt;
-use tidegate_model::{Error, ErrorKind, Result, StatementKind};
+use tidegate_model::{Error, ErrorKind, Result};
 use tidegate_sql::text::Style;
 use tidegate_sql::{ColumnType, Command, Statement, Target, convert, parse_text, to_error};
 
@@ -55,7 +55,7 @@ impl Request {
     pub(super) async fn arguments(&self) -> Result<Vec<ScalarValue>> {
         let Command::Query(query) = self.statement.command() else { return Ok(Vec::new()) };
         let plan = self.plan(query, Target::Client).await?;
-        self.guards_within_reach().read_only_objection(StatementKind::Select, Some(&plan)).map_or(Ok(()), Err)?;
+        self.guards_within_reach().objection_to_arguments(&plan).map_or(Ok(()), Err)?;
         // It runs outside the guards' limits, so it must not be able to run long.
         if plan.analyzed.exists(|node| node.expressions().iter().try_fold(false, has_subquery)).map_err(to_error)? {
             return Err(Error::unsupported("a subquery in an argument of EXECUTE"));

@@ -14,7 +14,7 @@ use tidegate_lake::write::Staging;
 use tidegate_model::{Error, ErrorKind, Result, TableName};
 use tidegate_sql::Mode;
 
-use super::guarded::TIGHTENING;
+use super::guarded::{GUARDS, TIGHTENING};
 use super::settings::TRANSACTION_MODES;
 use super::{Outcome, Session, Settings, TransactionStatus};
 
@@ -235,6 +235,10 @@ impl Session {
             return if is_local { Err(for_good()) } else { self.set_for_good(name, value) };
         }
         let now = self.changed(&self.settings, name, value)?;
+        // Those of a chosen group, which must outlast a rollback.
+        if now.own_value(GUARDS) != self.settings.own_value(GUARDS) {
+            self.set_for_good(GUARDS, now.own_value(GUARDS))?;
+        }
         let is_local =
             is_local || name.is_some_and(|name| TRANSACTION_MODES.iter().any(|mode| mode.eq_ignore_ascii_case(name)));
         let Some(block) = &self.block else {

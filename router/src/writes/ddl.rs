@@ -66,7 +66,12 @@ impl Request {
         let mut tables = Vec::new();
         match command {
             Command::CreateTable(new) => tables.push(self.new_table_name(new)?),
-            Command::AlterTable(alter) => tables.extend(self.listed_table(&alter.table).await?),
+            Command::AlterTable(alter) => {
+                tables.extend(self.listed_table(&alter.table).await?);
+                if let (AlterAction::Rename(to), [from]) = (&alter.action, &tables[..]) {
+                    tables.push(TableName { table: to.clone(), ..from.clone() });
+                }
+            }
             Command::DropTables { names, .. } => {
                 for parts in names {
                     tables.extend(self.listed_table(parts).await?);
@@ -122,6 +127,7 @@ impl Request {
     async fn alter_table(&self, alter: &AlterTable) -> Result<()> {
         let (lake, table) = (&self.router.lake, self.write_target(&alter.table, Level::Admin).await?);
         self.check_unmasked(&table, "alter")?;
+        self.check_hashes_nothing(&alter.action)?;
         match &alter.action {
             AlterAction::Rename(to) => {
                 let new_name = TableName { table: to.clone(), ..table.name.clone() };

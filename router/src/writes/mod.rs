@@ -59,7 +59,7 @@ impl Request {
     pub async fn plan_write(&self, command: &Command) -> Result<Option<WritePlan>> {
         Ok(Some(match command {
             Command::Insert(insert) => {
-                let table = IcebergTable::new(self.write_target(&insert.table, Level::Write).await?.current())?;
+                let table = IcebergTable::new(self.insert_target(insert).await?.current())?;
                 let rows = self.plan(&insert.source, Target::Table(&table, &insert.columns)).await?;
                 self.append(table.version.table.clone(), rows, self.transaction.as_ref().map(|own| own.staging.clone()))
             }
@@ -77,7 +77,7 @@ impl Request {
         let (planner, environment) = (&self.router.planner, self.environment());
         Ok(match command {
             Command::Insert(insert) => {
-                let table = IcebergTable::new(self.write_target(&insert.table, Level::Write).await?.current())?;
+                let table = IcebergTable::new(self.insert_target(insert).await?.current())?;
                 planner
                     .describe(&insert.source, Target::Table(&table, &insert.columns), declared, &environment)
                     .await?
@@ -96,7 +96,7 @@ impl Request {
 
     /// The columns that it fills. Those that are required do not take NULL.
     pub async fn insert_columns(&self, insert: &Insert) -> Result<Schema> {
-        let table = self.write_target(&insert.table, Level::Write).await?;
+        let table = self.insert_target(insert).await?;
         self.make_room_for(&table).await?;
         let table = IcebergTable::new(table.current())?;
         let (own, schema) = (table.version.schema.as_struct().fields(), table.schema());
@@ -120,6 +120,11 @@ impl Request {
         Err(self.no_such_table(parts).await)
     }
 
+    async fn insert_target(&self, insert: &Insert) -> Result<Arc<Table>> {
+        let table = self.write_target(&insert.table, Level::Write).await?;
+        self.check_fillable(&table).map(|()| table)
+    }
+
     /// The engine would work on the stored values.
     async fn change_target(&self, change: &RowChange) -> Result<TableVersion> {
         let table = self.write_target(&change.table, Level::Write).await?;
@@ -139,7 +144,8 @@ impl Request {
         let rows = self.plan(query, Target::Client).await?;
         self.check_creatable(&name).await?;
         let creation = new.creation(&rows.schema, self.router.default_properties(&name).await)?;
-        Ok(self.append(lake.draft_table(&name, creation)?, rows, None))
+        let table = lake.draft_table(&name, creation)?;
+        self.check_fillable(&table).map(|()| self.append(table, rows, None))
     }
 
     fn append(&self, table: Arc<Table>, rows: QueryPlan, staging: Option<Arc<Staging>>) -> WritePlan {

@@ -59,10 +59,7 @@ async fn sorting_stops_where_it_gained_nothing_and_a_regression_is_a_finding() {
     fixture.compact().await;
     fixture.measure(0.9, [1, 200]).await;
     let inspection = fixture.maintainer().inspect(&fixture.name).await.unwrap();
-    assert_eq!(
-        inspection.choice,
-        "bin-pack (sorting gained these queries nothing over bin-packing)"
-    );
+    assert_eq!(inspection.choice, "bin-pack (sorting gained these queries nothing over bin-packing)");
     let finding = inspection.assessment.finding(FindingKind::Regression).unwrap();
     assert!(finding.evidence.ends_with("like queries scan 1.5 times as much of the table"), "{finding:?}");
     assert!(finding.fix.ends_with(&format!("tidegate undo {}", inspection.cycles[0].event)));

@@ -32,6 +32,10 @@ const INSTRUCTIONS: &str = "SQL over Apache Iceberg tables, in PostgreSQL's dial
 /// Takes requests whose extensions hold the [`Principal`] that sent them.
 pub type HttpService = StreamableHttpService<Server, NeverSessionManager>;
 
+/// In a request's extensions, for a client that gave its name only in its handshake.
+#[derive(Clone)]
+pub struct ClientName(pub String);
+
 #[derive(Clone)]
 pub struct Server {
     router: Arc<Router>,
@@ -78,10 +82,18 @@ impl Server {
     fn agent(&self, context: Option<&RequestContext<RoleServer>>) -> Result<Agent<'_>> {
         let of_request = || context?.extensions.get::<http::request::Parts>()?.extensions.get::<Principal>().cloned();
         let (principal, guards) = self.local.clone().or_else(|| Some((of_request()?, String::new()))).unzip();
+        let name = |context: &RequestContext<RoleServer>| match context.extensions.get::<http::request::Parts>() {
+            Some(parts) => context
+                .meta
+                .client_info()
+                .map(|own| own.name)
+                .or_else(|| Some(parts.extensions.get::<ClientName>()?.0.clone())),
+            None => context.client_info().map(|own| own.name),
+        };
         let login = Login {
             principal: principal.ok_or_else(|| ErrorKind::InvalidAuthorization.error("a login is required"))?,
             catalog: None,
-            application: context.and_then(RequestContext::client_info).map(|client| client.name).unwrap_or_default(),
+            application: context.and_then(name).unwrap_or_default(),
             protocol: Protocol::Mcp,
             settings: guards
                 .filter(|all| !all.is_empty())
