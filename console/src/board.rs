@@ -15,11 +15,14 @@ use tidegate_maintenance::Maintainer;
 use tidegate_model::{Result, TableName};
 use tidegate_state::HealthRecord;
 use tokio::sync::{Notify, watch};
+use uuid::Uuid;
 
 use crate::Console;
 
 const PAUSE: Duration = Duration::from_secs(1);
 const CHECKED_PER_ROUND: usize = 40;
+/// Time alone makes findings, and there may be no worker to see them.
+const VERDICT_LIFETIME: Duration = Duration::from_secs(600);
 const AT_ONCE: usize = 4;
 const LISTING_PATIENCE: Duration = Duration::from_secs(30);
 /// How long the first readers wait for the first round.
@@ -51,6 +54,8 @@ struct Listed {
     name: TableName,
     error: Option<String>,
     checked: Option<Instant>,
+    /// When the board last assessed it, and under which version of the policies.
+    assessed: Option<(Instant, i64)>,
 }
 
 pub(crate) struct Row {
@@ -111,40 +116,46 @@ impl Console {
             Ok(names) => {
                 known.listed.retain(|_, own| own.name.catalog != catalog || names.binary_search(&own.name).is_ok());
                 for name in names {
-                    known.listed.entry(name.to_string()).or_insert(Listed { name, error: None, checked: None });
+                    known.listed.entry(name.to_string()).or_insert(Listed {
+                        name,
+                        error: None,
+                        checked: None,
+                        assessed: None,
+                    });
                 }
             }
             Err(cause) => _ = known.problems.insert(catalog.into(), format!("cannot list catalog {catalog}: {cause}")),
         }
     }
 
-    async fn check(&self, maintainer: &Maintainer, name: TableName) {
-        let verdict = self.board.known.lock().verdicts.get(&name.to_string()).cloned();
+    async fn check(&self, maintainer: &Maintainer, name: TableName, policies: i64) {
+        let (text, now) = (name.to_string(), Instant::now());
+        let judged = self.board.known.lock().lasting_verdict(&text, policies);
         let outcome = async {
             let table = self.lake.fresh_table(&name).await?;
-            let (metadata, judged) =
-                (table.metadata(), verdict.map(|own| (own.table_uuid, own.profile.snapshot_id, own.profile.snapshots)));
-            if judged != Some((table.uuid(), metadata.current_snapshot_id(), metadata.snapshots().len() as u64)) {
-                maintainer.assess(&name).await?;
+            let metadata = table.metadata();
+            match judged == Some((table.uuid(), metadata.current_snapshot_id(), metadata.snapshots().len() as u64)) {
+                true => Ok(None),
+                false => maintainer.assess(&name).await.map(|_| Some((now, policies))),
             }
-            Result::<()>::Ok(())
         };
-        let error = outcome.await.err().map(|error| error.message);
-        if let Some(listed) = self.board.known.lock().listed.get_mut(&name.to_string()) {
-            (listed.error, listed.checked) = (error, Some(Instant::now()));
+        let outcome: Result<_> = outcome.await;
+        if let Some(listed) = self.board.known.lock().listed.get_mut(&text) {
+            listed.assessed = outcome.as_ref().ok().and_then(|assessed| assessed.or(listed.assessed));
+            (listed.error, listed.checked) = (outcome.err().map(|error| error.message), Some(now));
         }
     }
 
     async fn round(&self) {
         let lists: Vec<_> = self.lake.catalog_names().map(|catalog| self.list(catalog)).collect();
         futures::future::join_all(lists).await;
-        if self.read_verdicts().await.is_err() {
-            return;
-        }
+        let (Ok(()), Ok(latest)) = (self.read_verdicts().await, self.state.policy_history(1).await) else { return };
+        let policies = latest.first().map_or(0, |latest| latest.version);
         let (new, old) = self.board.known.lock().due();
         let maintainer = self.maintainer();
         for (names, are_new) in [(new, true), (old, false)] {
-            let checks: Vec<_> = names.into_iter().map(|name| self.check(&maintainer, name).boxed()).collect();
+            let checks: Vec<_> =
+                names.into_iter().map(|name| self.check(&maintainer, name, policies).boxed()).collect();
             stream::iter(checks).buffer_unordered(AT_ONCE).count().await;
             if are_new {
                 self.board.completed.send_replace(Some(Instant::now()));
@@ -154,6 +165,12 @@ impl Console {
 }
 
 impl Known {
+    /// What the verdict was about, if it holds for as long as the table does not change.
+    fn lasting_verdict(&self, table: &str, policies: i64) -> Option<(Uuid, Option<i64>, u64)> {
+        self.listed.get(table)?.assessed.filter(|(at, under)| *under == policies && at.elapsed() < VERDICT_LIFETIME)?;
+        self.verdicts.get(table).map(|own| (own.table_uuid, own.profile.snapshot_id, own.profile.snapshots))
+    }
+
     /// Those of which nothing is known, and those that have gone unchecked for longest.
     fn due(&self) -> (Vec<TableName>, Vec<TableName>) {
         let is_new = |(text, own): &(&String, &Listed)| own.checked.is_none() && !self.verdicts.contains_key(*text);

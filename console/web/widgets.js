@@ -76,6 +76,7 @@ export function tableLink(name, fields) {
 
 export function pager(offset, size, total) {
   const from = Number(offset ?? 0);
+  if (from >= total && total > 0) location.replace(changed({ offset: Math.floor((total - 1) / size) * size || null }));
   const link = (label, to) => h("a.button.quiet", { href: changed({ offset: to || null }) }, label);
   return (
     (total > size || from > 0) &&

@@ -134,6 +134,19 @@ impl Lake {
         })
     }
 
+    /// For a name that was once printed, in which the table's own part may hold dots. Prefers one that exists.
+    pub async fn recall_table_name(&self, text: &str) -> Result<TableName> {
+        let usual = self.parse_table_name(text)?;
+        let mut name = usual.clone();
+        while usual.namespace.0.len() > 1 && self.find_fresh_table(&name).await?.is_none() {
+            match name.namespace.0.pop().filter(|_| !name.namespace.0.is_empty()) {
+                Some(level) => name.table = format!("{level}.{}", name.table),
+                None => return Ok(usual),
+            }
+        }
+        Ok(name)
+    }
+
     pub async fn list_tables(&self, catalog_name: &str) -> Result<Vec<TableName>> {
         let catalog = self.catalog(catalog_name)?;
         let mut names = Vec::new();

@@ -11,11 +11,13 @@ use reqwest::{Client, StatusCode, redirect};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tidegate_config::{Webhook, WebhookFormat};
-use tidegate_model::{Finding, FindingKind, Health, Result};
-use tidegate_state::{Delivery, Event, Outcome};
+use tidegate_model::{Assessment, Finding, FindingKind, Health, Result, TableName};
+use tidegate_state::{ApprovalStatus, Delivery, Event, Outcome};
+use uuid::Uuid;
 
-use crate::Maintainer;
+use crate::notes::Notes;
 use crate::survey::Survey;
+use crate::{Maintainer, Proposal};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,8 +35,9 @@ struct Alert {
     status: String,
     kind: FindingKind,
     finding: Option<Finding>,
-    health: Health,
-    score: u8,
+    /// None if the table is gone, or no longer looked after.
+    health: Option<Health>,
+    score: Option<u8>,
 }
 
 fn kind_name(kind: FindingKind) -> String {
@@ -50,8 +53,8 @@ impl Alert {
         if format == WebhookFormat::Json {
             return json!(self);
         }
-        let text =
-            format!("{} is {}. {}: {}", self.table, self.health, kind_name(self.kind), note(self.finding.as_ref()));
+        let health = self.health.map_or("no longer watched".into(), |health| health.to_string());
+        let text = format!("{} is {health}. {}: {}", self.table, kind_name(self.kind), note(self.finding.as_ref()));
         // These three are all that Slack reads as mentions and links.
         json!({ "text": text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"), "mrkdwn": false })
     }
@@ -59,9 +62,27 @@ impl Alert {
 
 impl Maintainer {
     pub(crate) async fn alert(&self, survey: &Survey) -> Result<()> {
-        let (assessment, earlier) = (&survey.assessment, &survey.notes.alerts);
-        let findings: Vec<_> =
-            assessment.findings.iter().filter(|own| survey.policy.alerts(own.kind, own.severity)).collect();
+        let (table, assessment) = (survey.table(), &survey.assessment);
+        let findings = assessment.findings.iter().filter(|own| survey.policy.alerts(own.kind, own.severity)).collect();
+        self.change_alerts((&table.name, table.uuid()), &survey.notes.alerts, findings, Some(assessment)).await
+    }
+
+    /// For a table that has been dropped or switched off: its alerts end, and so does its pending plan.
+    pub(crate) async fn retire(&self, name: &TableName, uuid: Uuid) -> Result<()> {
+        if let Some(latest) = self.state.latest_approval::<Proposal>(&name.to_string()).await? {
+            self.state.decide(&latest.id, ApprovalStatus::Stale).await?;
+        }
+        self.change_alerts((name, uuid), &self.state.notes::<Notes>(uuid).await?.alerts, Vec::new(), None).await
+    }
+
+    async fn change_alerts(
+        &self,
+        (name, uuid): (&TableName, Uuid),
+        earlier: &[FindingKind],
+        findings: Vec<&Finding>,
+        assessment: Option<&Assessment>,
+    ) -> Result<()> {
+        let (health, score) = assessment.map(|own| (own.health, own.score)).unzip();
         let alerts: Vec<FindingKind> = findings.iter().map(|finding| finding.kind).collect();
         let raised =
             findings.iter().filter(|own| !earlier.contains(&own.kind)).map(|own| (own.kind, Some(Finding::clone(own))));
@@ -73,15 +94,14 @@ impl Maintainer {
         for (kind, finding) in changes {
             let entry = self.entry("alert", "worker", "worker", &kind_name(kind));
             let noted = Outcome::Noted { note: note(finding.as_ref()) };
-            let Event { id, at, table, .. } = self.record(&survey.table().name, entry, noted).await?;
+            let Event { id, at, table, .. } = self.record(name, entry, noted).await?;
             let status = if finding.is_some() { "raised" } else { "cleared" }.to_owned();
-            let alert =
-                Alert { id, at, table, status, kind, finding, health: assessment.health, score: assessment.score };
+            let alert = Alert { id, at, table, status, kind, finding, health, score };
             for webhook in self.config.webhooks.keys() {
                 self.state.queue_delivery(webhook, &alert.id, &alert).await?;
             }
         }
-        self.state.save_note(survey.table().uuid(), "alerts", &alerts).await
+        self.state.save_note(uuid, "alerts", &alerts).await
     }
 
     /// Until it is dropped. A webhook that is down holds up no other.

@@ -124,7 +124,7 @@ impl Maintainer {
     /// Runs the plan now.
     pub async fn approve(&self, id: &str, request: Request) -> Result<Report> {
         let Approval { table, plan, .. } = self.pending(id).await?;
-        self.carry_out(id, &self.lake.parse_table_name(&table)?, Arc::new(plan), request).await
+        self.carry_out(id, &self.lake.recall_table_name(&table).await?, Arc::new(plan), request).await
     }
 
     /// A draft is not among the approvals, and its id is only for the record.

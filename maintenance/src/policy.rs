@@ -33,7 +33,14 @@ impl Maintainer {
     pub async fn edit_policies(&self, edit: PolicyEdit, author: &str) -> Result<Option<PolicyVersion>> {
         self.note_policy_file().await?;
         let (file, mut restored) = (&self.config.policy, PolicyDocument::default());
+        let is_odd = |scope: &str| scope != LAKE && scope.split('.').any(|part| matches!(part, "" | "*"));
         let cause = match &edit {
+            PolicyEdit::Change { scope, set, .. } if !set.is_empty() && is_odd(scope) => {
+                let problem = format!("scope: \"{scope}\" is not the name of a catalog, a namespace or a table");
+                return Err(ErrorKind::Config
+                    .error(problem)
+                    .with_hint("A scope covers all that is in it, without a `*`."));
+            }
             PolicyEdit::Change { set, .. } => if set.is_empty() { "unset" } else { "set" }.to_owned(),
             PolicyEdit::Pause(false) if file.get(LAKE, "paused") == Some(&Json::Bool(true)) => {
                 let problem = format!("{} has paused = true; remove it there", self.config.file.display());
@@ -83,7 +90,7 @@ impl Maintainer {
     async fn table_at(&self, scope: &str) -> Result<Option<Arc<Table>>> {
         match scope.matches('.').count() {
             ..2 => Ok(None),
-            _ => self.lake.find_fresh_table(&self.lake.parse_table_name(scope)?).await,
+            _ => self.lake.find_fresh_table(&self.lake.recall_table_name(scope).await?).await,
         }
     }
 

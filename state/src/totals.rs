@@ -1,14 +1,14 @@
 //! Running totals for each day, kept as records are written so that no page has to read the records themselves.
 //!
-//! **Bytes avoided.** Scans of a table that filter on the same columns are of one kind. A kind's baseline is the share of the
+//! **Bytes avoided.** Scans of a table that filter the same columns by the same operators are of one kind. A kind's baseline is the share of the
 //! table that its scans read until the next compaction. Each later scan avoided that share of the table, less what it read.
 //! That is negative where a rewrite has done harm.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, NaiveDate, Utc};
 use sqlx::AnyConnection;
-use tidegate_model::Result;
+use tidegate_model::{Result, TableAccess};
 
 use crate::{Event, Outcome, QueryRecord, State, stored};
 
@@ -48,6 +48,11 @@ impl Totals {
     }
 }
 
+fn kind_of(scan: &TableAccess) -> String {
+    let filters = scan.filters.iter().map(|filter| format!("{} {:?},", filter.column.field_id, filter.operator));
+    filters.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
 fn day_of(time: DateTime<Utc>) -> i64 {
     time.date_naive().to_epoch_days().into()
 }
@@ -63,7 +68,7 @@ impl State {
             for scan in record.tables.iter().filter(|_| record.error.is_none() && !record.routing.is_cached) {
                 totals.add(Totals::SCANNED, scan.scanned.bytes as f64);
                 if scan.table_bytes > 0 && scan.travelled.is_none() {
-                    let kind = (day, scan.table_uuid, format!("{:?}", scan.filtered_fields()), &scan.table);
+                    let kind = (day, scan.table_uuid, kind_of(scan), &scan.table);
                     let (scanned, whole) = kinds.entry(kind).or_default();
                     (*scanned, *whole) = (*scanned + scan.scanned.bytes as f64, *whole + scan.table_bytes as f64);
                 }

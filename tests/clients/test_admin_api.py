@@ -22,6 +22,7 @@ USERS = {
     "watcher": "viewer = true",
     "reader": 'read = ["lake"]',
     "masked": 'admin = ["*"]\nguards = ["private"]',
+    "careful": 'admin = ["*"]\nguards = ["reading"]',
     "held": 'admin = ["lake"]\nguards = ["held"]',
 }
 CONFIG = """
@@ -30,6 +31,9 @@ hosts = ["lake.example.com"]
 
 [guards.private]
 masks = [{ columns = "note", with = "redact" }]
+
+[guards.reading]
+read_only = true
 
 [guards.held]
 approvals = [{ statement = "insert" }]
@@ -103,6 +107,8 @@ def test_tables_are_assessed_without_a_worker_and_can_be_searched_sorted_and_pag
         ("get", "/events", {"since": "yesterday"}, "400: since"),
         ("get", "/events", {"after": "x"}, "400: after"),
         ("get", "/queries/x", {}, "400: id"),
+        ("get", "/queries", {"search": "x" * 60_000}, "400: search"),
+        ("post", "/policies", {"scope": "shop.*", "set": {"mode": "auto"}}, "400: scope"),
         ("get", "/jobs/x", {}, "404: id"),
         ("post", "/tables/shop.small/maintain", {"only": ["polish"]}, r"400: only\[0\]"),
         ("post", "/tables/shop.small/rollback", {}, "400: .*snapshot"),
@@ -139,6 +145,39 @@ def test_every_endpoint_asks_for_its_role(api, lake):
     assert [client.get(f"{api.origin}/metrics").status_code for client in clients.values()] == [401, 403, 200]
 
 
+def test_an_admin_with_a_read_only_guard_is_a_viewer(lake):
+    assert Api(lake, "careful").get("/session")["role"] == "viewer"
+
+
+def test_without_a_worker_a_new_policy_changes_the_verdict(api):
+    def is_listed_as(health):
+        assert api.get("/tables", search="small")["tables"][0]["health"] == health
+
+    for edit, health in [({"set": {"min_small_files": 99}}, "healthy"), ({"unset": ["min_small_files"]}, "warning")]:
+        api.post("/policies", scope="shop.small", **edit)
+        eventually(lambda health=health: is_listed_as(health))
+
+
+def test_a_dropped_tables_plan_and_alert_end_and_a_dotted_name_is_approved(tmp_path):
+    with servers.tidegate(tmp_path) as server:
+        for table in ("gone", "idle", '"a.b"'):
+            fragment(server.database, table, 6)
+    with servers.tidegate(tmp_path, WORKER.replace("[policy]", '[policy]\nalert_at = "low"'), role="all") as server:
+        api = Api(server)
+
+        def has(plans, cleared):
+            pending, alerts = api.get("/approvals")["approvals"], api.get("/events", operation="alert")["events"]
+            assert (len(pending), [event["note"] for event in alerts].count("cleared")) == (plans, cleared)
+            return pending
+
+        eventually(lambda: has(3, 0))
+        server.database.run("DROP TABLE shop.gone")
+        api.post("/policies", scope="shop.idle", set={"mode": "off"})
+        [plan] = eventually(lambda: has(1, 2))
+        assert api.finish(api.post(f"/approvals/{plan['id']}/approve")["job"])["status"] == "done"
+        assert api.get("/policies", scope="lake.shop.a.b")["exists"]
+
+
 def test_a_cookie_lasts_until_its_logout(lake):
     api = Api(lake)
     with pytest.raises(Refused, match="401"):
@@ -173,6 +212,8 @@ def test_other_sites_are_refused_with_logins_and_without(api, server):
 def test_only_an_admin_without_masks_sees_values(api, lake, user):
     with pytest.raises(psycopg.Error):
         lake.database.rows("SELECT note::integer FROM shop.small WHERE note = 'secret 7'")
+    with pytest.raises(psycopg.Error):
+        lake.database.rows('SELECT id FROM shop.small WHERE note = "secret 8"')
     job = api.finish(api.post(of_table("shop.parted", "/dry-run")))
     eventually(lambda: api.get("/queries", search="secret 7", failed=True)["queries"][0])
     requests = ["/queries", of_table("shop.parted"), of_table("shop.small", "/key-ranges?column=note")]

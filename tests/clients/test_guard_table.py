@@ -105,7 +105,7 @@ def test_nothing_gets_through(lake, frontend, engine):
         if (len(steps) > 1 or ";" in steps[0]) and frontend in NOT_IN_THE_PROTOCOL:
             reason += f"|{NOT_IN_THE_PROTOCOL[frontend]}"
         if steps[0].startswith("COPY") and frontend != "postgres":
-            reason = "COPY outside the Postgres protocol"
+            reason = "COPY (over|outside) .* not supported"
         with session(frontend, lake.server, f"{role}_{engine}") as ask:
             try:
                 faults.append((steps, [ask(step) for step in steps]))

@@ -61,9 +61,13 @@ impl Call {
 
     pub fn of(self, principal: Result<Principal>) -> Self {
         let config = self.router.config();
+        let is_administrator = |own: &Principal| config.permissions(own).is_administrator();
+        let only_reads = |own: &Principal| {
+            config.guards_of(own).into_iter().any(|name| config.guards.get(name).is_some_and(|guard| guard.read_only))
+        };
         let role = match &principal {
-            Ok(own) if config.permissions(own).is_administrator() => Role::Admin,
-            Ok(own) if config.is_viewer(own) => Role::Viewer,
+            Ok(own) if is_administrator(own) && !only_reads(own) => Role::Admin,
+            Ok(own) if is_administrator(own) || config.is_viewer(own) => Role::Viewer,
             _ => Role::Anyone,
         };
         let sees_values = role == Role::Admin && principal.as_ref().is_ok_and(|own| !self.router.has_masks_for(own));
@@ -79,7 +83,8 @@ impl Call {
             return Ok(());
         }
         let (user, needed) = (&self.principal()?.name, if role == Role::Admin { "an admin" } else { "a viewer" });
-        let hint = "In the config, an admin has admin = [\"*\"], and a viewer has viewer = true.";
+        let hint =
+            "In the config, an admin has admin = [\"*\"] and no read_only guard, and a viewer has viewer = true.";
         Err(ErrorKind::PermissionDenied.error(format!("{user} is not {needed} of the console")).with_hint(hint))
     }
 

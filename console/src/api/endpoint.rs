@@ -22,6 +22,9 @@ use super::{BASE, Failure};
 use crate::listener::Peer;
 use crate::{Console, body, login};
 
+/// In a query string.
+const LONGEST_FIELD: usize = 4096;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Nothing {}
@@ -162,6 +165,10 @@ async fn answer(
         fields.extend(path.iter().map(|(name, value)| (name.to_owned(), value.into())));
         Input::Body(fields)
     } else {
+        if let Some((name, _)) = form_urlencoded::parse(query.as_bytes()).find(|(_, value)| value.len() > LONGEST_FIELD)
+        {
+            return Err(ErrorKind::InvalidParameter.error(format!("{name}: is over {LONGEST_FIELD} bytes long")));
+        }
         let mut pairs = form_urlencoded::Serializer::new(String::new());
         // A form sends its empty fields too.
         pairs.extend_pairs(form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty()));

@@ -20,7 +20,10 @@ impl Call {
         name: TableName,
         work: impl FnOnce(Maintainer, TableName, Request) -> Work,
     ) -> Result<JobView> {
-        self.lake.fresh_table(&name).await?;
+        // An approval finds out for itself, and then ends its plan.
+        if action != Action::Approve {
+            self.lake.fresh_table(&name).await?;
+        }
         let work = |request| work(self.maintainer(), name.clone(), request).boxed();
         Ok(self.jobs.start((action, name.clone(), &self.actor()), self.lake.host(), work)?.view(self.sees_values))
     }

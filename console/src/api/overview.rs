@@ -105,7 +105,7 @@ impl Savings {
         let sum = |of: fn(&Day) -> f64| days.iter().map(of).sum::<f64>();
         let (avoided, rewritten) = (sum(|day| day.bytes_not_scanned as f64), sum(|day| day.bytes_rewritten as f64));
         let method = format!(
-            "Bytes not scanned compares each routed query with those that filtered the same table on the same columns before \
+            "Bytes not scanned compares each routed query with those that filtered the same table in the same way before \
              its compaction: the share of the table that they read, less what this one read, in whole files after pruning. \
              Cost saved prices that at {price_per_tib} for a TiB, and takes off {REWRITE_COST} bytes for each byte rewritten. \
              Storage reclaimed is what expiry and orphan removal deleted, and is not priced."

@@ -21,12 +21,13 @@ export function policies() {
 export function policyAt(scope) {
   const load = () => get("/policies", { scope });
   // Without what changes by itself, which would wipe a form that is being filled in.
-  const settings = async () => ({ ...(await load()), last_run: null, next_run: null });
+  const keys = (all) => all.filter(({ key }) => key !== "paused");
+  const settings = () => load().then((own) => ({ scope: own.scope, edited: own.edited.filter((key) => key !== "paused"), settings: keys(own.settings), layers: keys(own.layers) }));
   return [h("div.columns", panel(load, runs, 15), panel(() => get("/policies/history", { limit: 50 }), versions, 15)), panel(settings, policyForm, 0)];
 }
 
 function runs({ scope, exists, scopes, is_paused: isPaused, last_run: last, next_run: next }) {
-  const link = (own) => h("a.nowrap", { href: href("policies", { scope: own !== "*" && own }), "aria-current": own === scope && "page" }, scopeName(own));
+  const link = (own) => h("a", { href: href("policies", { scope: own !== "*" && own }), "aria-current": own === scope && "page" }, scopeName(own));
   const steps = scope === "*" ? [] : scope.split(".").map((_, index, parts) => parts.slice(0, index + 1).join("."));
   const idle = isPaused ? "None while paused" : "None by itself, as the mode is not “auto”";
   const upcoming = next && (new Date(next) - Date.now() < 5000 ? "As soon as a table needs it" : [time(next), `, ${fromNow(next)}`]);

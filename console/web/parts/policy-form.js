@@ -91,7 +91,7 @@ export function policyForm({ scope, settings, layers, edited }) {
     button.parentElement?.classList.toggle("savebar", !button.disabled);
   }
 
-  const listed = new Set(["paused", ...Object.values(GROUPS).flat().map(([key]) => key)]);
+  const listed = new Set(Object.values(GROUPS).flat().map(([key]) => key));
   const others = settings.filter(({ key }) => !listed.has(key)).map(({ key }) => [key, "", "text", ""]);
   const groups = Object.entries({ ...GROUPS, "Properties of new tables": others }).filter(([, keys]) => keys.length > 0);
   const isSet = ([key]) => layers.some((layer) => layer.key === key && layer.source !== "default");

@@ -24,7 +24,7 @@ impl Maintainer {
             (_, Outcome::Committed(_)) => return Err(refusal("only a rewrite of data or delete files can be undone")),
             _ => return Err(refusal("it changed no table")),
         };
-        let name = self.lake.parse_table_name(&table)?;
+        let name = self.lake.recall_table_name(&table).await?;
         let mut visit = Visit::begin(self, &name, Intent::of(Trigger::Command), request).await?;
         let outcome = match visit.survey.policy.erase_within {
             Some(_) => Err(refusal("the policy's erase_within forbids bringing old files back")),

@@ -121,8 +121,16 @@ impl Worker {
                 Ok(names) => {
                     let names: BTreeSet<_> =
                         names.into_iter().filter(|name| policies.for_table(name).mode != Mode::Off).collect();
-                    self.watches
-                        .retain(|name, watch| name.catalog != catalog || names.contains(name) || watch.is_running);
+                    let is_gone = |name: &TableName, watch: &mut Watch| {
+                        name.catalog == catalog && !names.contains(name) && !watch.is_running
+                    };
+                    for (name, watch) in self.watches.extract_if(.., is_gone).collect::<Vec<_>>() {
+                        if let Some(uuid) = watch.uuid
+                            && let Err(error) = self.maintainer.retire(&name, uuid).await
+                        {
+                            tracing::warn!("cannot end the alerts of {name}: {error}");
+                        }
+                    }
                     names.into_iter().for_each(|name| _ = self.watches.entry(name).or_default());
                 }
                 Err(error) => tracing::warn!("cannot list the tables of catalog {catalog}: {error}"),

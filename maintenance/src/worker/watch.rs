@@ -24,6 +24,8 @@ const MAX_DOUBLINGS: u32 = 8;
 #[derive(Default)]
 pub(super) struct Watch {
     sensed: Option<Sensed>,
+    /// Of the table that it last saw.
+    pub uuid: Option<Uuid>,
     next_look: DateTime<Utc>,
     /// The schedule has fired, and the table has not had its turn yet.
     is_called: bool,
@@ -101,6 +103,7 @@ impl Watch {
         };
         if !is_current {
             let table = maintainer.lake.fresh_table(name).await?;
+            self.uuid = Some(table.uuid());
             let mut survey = maintainer.survey(&table, policies, Asker::default()).await?;
             if maintainer.learn(&survey).await? {
                 survey = maintainer.survey(&table, policies, Asker::default()).await?;

@@ -30,6 +30,10 @@ pub(crate) fn without_values(record: &mut QueryRecord) {
 /// For a reader who must see no values.
 pub fn conceal_query(query: &mut QueryRecord) {
     query.sql = if query.routing.is_native { "…".into() } else { tidegate_sql::without_literals(&query.sql) };
+    // What could not be planned may have a value in double quotes, as MySQL takes it.
+    if query.routing.statement.is_none() {
+        query.sql = query.sql.split('"').step_by(2).collect::<Vec<_>>().join("?");
+    }
     without_values(query);
 }
 
