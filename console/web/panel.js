@@ -22,8 +22,10 @@ export function panel(load, render, every = 5) {
       shown = JSON.stringify(data);
     } catch (error) {
       if (turn !== latest) return;
-      if (error.message !== shown) show(failure(error, reload));
-      shown = error.message;
+      // Several parts of a page tend to fail for one cause.
+      const isTold = [...document.querySelectorAll(".panel")].some((own) => own !== element && own.dataset.failure === error.message);
+      if (isTold || element.dataset.failure !== error.message) show(!isTold && failure(error, reloadAll), isTold ? "" : error.message);
+      shown = null;
     }
     if (pause > 0) wait(pause);
   }
@@ -34,7 +36,8 @@ export function panel(load, render, every = 5) {
   }
 
   // New data must not take the keyboard's place away, or close what the reader has opened.
-  function show(content) {
+  function show(content, failed = "") {
+    element.dataset.failure = failed;
     const all = (selector) => [...element.querySelectorAll(selector)];
     const [focused, place] = [document.activeElement, all(FOCUSABLE).indexOf(document.activeElement)];
     const [opened, scrolled] = [all("details").map((own) => own.open), all(".scroll").map((own) => own.scrollLeft)];

@@ -35,7 +35,8 @@ pub(super) struct Client {
     wants_credentials: bool,
     login: Login,
     pub host: Host,
-    http: OnceCell<reqwest::Client>,
+    /// Without the system's certificates, and with them. Reading those is much of a short command's time.
+    http: [OnceCell<reqwest::Client>; 2],
     server: OnceLock<Server>,
 }
 
@@ -77,7 +78,7 @@ impl Client {
             login: Login::new(settings, &uri, host.clock.clone()),
             uri,
             host,
-            http: OnceCell::new(),
+            http: Default::default(),
             server: OnceLock::new(),
         }
     }
@@ -217,7 +218,7 @@ impl Client {
     async fn attempt(&self, call: &Call<'_>, url: &str, deadline: Instant) -> Result<Answer, Failure> {
         let silence = |whose| ErrorKind::Unavailable.error(format!("{whose} gave no answer in {:?}", self.timeout));
         let prepare = async {
-            let http = self.http().await?;
+            let http = self.http(!url.starts_with("http://") || matches!(self.login, Login::OAuth2(_))).await?;
             let mut request = self.request(call, url)?;
             let secret = self.login.authorize(&mut request, http).await?;
             Ok((http, request.try_into().context(ErrorKind::Config, url)?, secret))
@@ -256,14 +257,18 @@ impl Client {
         request.body(body.unwrap_or_default()).context(ErrorKind::Config, url)
     }
 
-    async fn http(&self) -> Result<&reqwest::Client> {
+    async fn http(&self, may_use_tls: bool) -> Result<&reqwest::Client> {
         let build = async || {
             // Following a redirect would send a commit again.
             let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
             // Under the usual limits of servers, so that a commit seldom meets a connection that is being closed.
             let builder = builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(Duration::from_secs(15));
+            let builder = builder.tls_built_in_root_certs(may_use_tls);
             builder.user_agent(concat!("tidegate/", env!("CARGO_PKG_VERSION"))).build()
         };
-        self.http.get_or_try_init(build).await.context(ErrorKind::Config, "cannot set up HTTP")
+        self.http[usize::from(may_use_tls)]
+            .get_or_try_init(build)
+            .await
+            .context(ErrorKind::Config, "cannot set up HTTP")
     }
 }
