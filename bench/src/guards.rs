@@ -35,7 +35,7 @@ pub async fn run(options: Options) -> Result<()> {
     let toml = format!("policy.mode = 'off'\ncache.results = '0B'\n{}", site.catalog());
     let servers = [Server::over(&toml, "public").await?, Server::over(&(toml + GUARDS), "public").await?];
     let sessions = [servers[0].connect().await?, servers[1].connect().await?];
-    let columns = "n AS id, 'customer ' || n AS name, n || '@example.com' AS email, (n * 7919)::text AS phone";
+    let columns = "n AS id, 'customer ' || n AS name, n || '@example.com' AS email, (n * 1999)::text AS phone";
     let fill = format!("CREATE TABLE people AS SELECT {columns} FROM generate_series(1, {ROWS}) n ORDER BY n");
     sessions[0].ask(&fill).await?;
 

@@ -165,8 +165,9 @@ impl State {
     ) -> Result<(Vec<Observation>, u64)> {
         let (table, [from, until]) =
             (table.to_string(), [period.start, period.end].map(|time| time.timestamp_micros()));
+        // On the bare column, SQLite would take the index by time, and then read and sort all of a table's scans.
         let select = "SELECT started_at, access FROM table_accesses
-            WHERE table_uuid = $1 AND started_at >= $2 AND started_at < $3 ORDER BY draw LIMIT $4";
+            WHERE table_uuid = $1 AND started_at + 0 >= $2 AND started_at + 0 < $3 ORDER BY draw LIMIT $4";
         let select = sqlx::query_as(select).bind(&table).bind(from).bind(until).bind(i64::from(limit));
         let mut rows: Vec<(i64, String)> = stored(select.fetch_all(&self.pool).await)?;
         let mut total = rows.len() as i64;

@@ -9,7 +9,7 @@ use tidegate_model::Result;
 use crate::queries::columns;
 use crate::{Event, QueryRecord, State, from_json, stored};
 
-const LOOKED_AT: i64 = 20_000;
+const LOOKED_AT: i64 = 10_000;
 
 /// A page starts just before this time and id.
 #[derive(Debug, Clone, PartialEq)]

@@ -198,7 +198,7 @@ async fn pages_reach_a_rare_query_and_skip_none_that_share_a_time() {
         tables: Vec::new(),
         ..first.clone()
     };
-    state.record_queries(&(0..20_100).map(record).collect::<Vec<_>>()).await.unwrap();
+    state.record_queries(&(0..10_100).map(record).collect::<Vec<_>>()).await.unwrap();
     let (search, mut next) = (QuerySearch { text: "%_SURE".into(), ..Default::default() }, Some(Cursor::default()));
     let (mut sizes, mut ids) = (Vec::new(), std::collections::HashSet::new());
     while let Some(from) = next {
@@ -210,7 +210,7 @@ async fn pages_reach_a_rare_query_and_skip_none_that_share_a_time() {
     assert_eq!((sizes, ids.len()), (vec![0, 2, 2, 2, 1], 7));
 
     let traffic = state.traffic(first.started_at).await.unwrap().into_values().next().unwrap();
-    assert_eq!((traffic.queries, traffic.cost), (20_100, 5025.0));
+    assert_eq!((traffic.queries, traffic.cost), (10_100, 2525.0));
     for (share, exact) in [(0.5, 50.0), (0.95, 95.0)] {
         assert!((traffic.quantile_ms(share).unwrap() / exact - 1.0).abs() < 0.05, "{share}");
     }

@@ -131,7 +131,7 @@ pub(super) struct Search {
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Queries {
     queries: Vec<Query>,
-    /// None at the end. A page looks at 20,000 statements, so a short one may have more after it.
+    /// None at the end. A page looks at 10,000 statements, so a short one may have more after it.
     next: Option<String>,
 }
 

@@ -37,7 +37,7 @@ export function queries() {
   const live = ({ queries: rows }) => card("Running now", rows.length > 0 ? queryGrid(rows, true) : h("p.muted", "Nothing is running on this server."));
   function past({ queries: rows, next, fields }) {
     const none = Object.keys(fields).length > 0
-      ? empty("No query matches", next ? "None of these 20,000 does. Look at older ones, or widen the search." : "Try fewer words, or any engine.")
+      ? empty("No query matches", next ? "None of these 10,000 does. Look at older ones, or widen the search." : "Try fewer words, or any engine.")
       : empty("No queries yet", "Send one to the Postgres, Flight SQL, MySQL or MCP endpoint, and it shows here with its route.");
     return card("Past", rows.length > 0 ? queryGrid(rows) : none, olderPager(fields.after, next));
   }
