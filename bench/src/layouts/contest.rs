@@ -1,6 +1,5 @@
 //! The learned layout, really written, beside the best sort and the best Z-order and beside its own prediction.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use rand::rngs::SmallRng;
@@ -13,7 +12,6 @@ use super::events::{Events, drift, drifting_kind};
 use super::rivals;
 use super::subject::{Reading, Subject, read};
 use crate::measure::require;
-use crate::site::Ahead;
 use crate::{lineitem, tpch_table};
 
 const TEST_QUERIES: usize = 400;
@@ -45,12 +43,11 @@ struct Workload {
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let clock = Arc::new(Ahead::default());
     let tpch = Subject::new("lineitem", Host::system()).await?;
     tpch_table::create(&tpch.lake, &tpch.name, options.rows as f64 / 6e6, 200, Default::default()).await?;
     let (days, unseen) = (vec![tpch_filters(options.queries, 1)], tpch_filters(TEST_QUERIES, 2));
     let workload = Workload { name: "TPC-H filters", days, unseen, to_sort: GREATEST_RATIO };
-    let mut verdict = compare(&tpch, &clock, workload, &options).await;
+    let mut verdict = compare(&tpch, workload, &options).await;
 
     let (events, random) = (Events(options.rows), &mut SmallRng::seed_from_u64(3));
     let (days, unseen) = (vec![events.queries(options.queries, 1)], events.queries(TEST_QUERIES, 2));
@@ -62,10 +59,10 @@ pub async fn run(options: Options) -> Result<()> {
     let days = (0..DAYS_OF_DRIFT).map(|day| of_day(day, options.queries / 6)).collect();
     let unseen = of_day(DAYS_OF_DRIFT, TEST_QUERIES);
     for workload in [skewed, Workload { name: "drifting events", days, unseen, to_sort: GREATEST_RATIO }] {
-        let subject = Subject::new("events", Host { clock: clock.clone(), ..Host::system() }).await?;
+        let subject = Subject::new("events", Host::system()).await?;
         let table = events.create(&subject.lake, &subject.name, None).await?;
         events.append(&subject.lake, &table, 0..options.rows, options.rows / 200).await?;
-        verdict = verdict.and(compare(&subject, &clock, workload, &options).await);
+        verdict = verdict.and(compare(&subject, workload, &options).await);
     }
     verdict
 }
@@ -121,14 +118,13 @@ async fn compact(maintainer: &Maintainer, subject: &Subject) -> Result<()> {
     maintainer.maintain(&subject.name, Request { only: vec![Operation::Compact], ..Request::default() }).await.map(drop)
 }
 
-async fn compare(subject: &Subject, clock: &Ahead, workload: Workload, options: &Options) -> Result<()> {
+async fn compare(subject: &Subject, workload: Workload, options: &Options) -> Result<()> {
     let Workload { name, days, unseen, to_sort } = workload;
     let (original, tests) = (subject.table().await?, subject.plan(&unseen).await?);
     let policy = format!("policy.target_file_size = '{}'\npolicy.bloom_filters = false\n", options.target_file_size);
     let (learner, state) = subject.maintainer(&policy).await?;
-    for queries in &days {
-        clock.pass(24 * 60);
-        subject.record(&state, queries).await?;
+    for (days_ago, queries) in days.iter().rev().enumerate() {
+        subject.record(&state, queries, days_ago).await?;
     }
     let started = Instant::now();
     let simulation = learner.simulate(&subject.name, None, Request::default()).await?;

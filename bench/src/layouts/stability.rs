@@ -152,7 +152,7 @@ impl Weeks {
     }
 
     async fn pass(&mut self, queries: &[String], minutes: i64) -> Result<()> {
-        self.subject.record(&self.state, queries).await?;
+        self.subject.record(&self.state, queries, 0).await?;
         self.state.trim_queries().await?;
         self.worker.round().await;
         self.clock.pass(minutes);

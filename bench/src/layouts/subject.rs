@@ -79,9 +79,9 @@ impl Subject {
         Ok(scans)
     }
 
-    pub async fn record(&self, state: &State, queries: &[String]) -> Result<()> {
-        let observe =
-            |scan: Scan| Observation { at: self.lake.host().clock.now(), access: scan.access, ..Default::default() };
+    pub async fn record(&self, state: &State, queries: &[String], days_ago: usize) -> Result<()> {
+        let at = self.lake.host().clock.now() - chrono::TimeDelta::days(days_ago as i64);
+        let observe = |scan: Scan| Observation { at, access: scan.access, ..Default::default() };
         state.observe(&self.plan(queries).await?.into_iter().map(observe).collect::<Vec<_>>()).await.map(drop)
     }
 }

@@ -192,9 +192,10 @@ impl<'a> Judge<'a> {
             }
             if total > 0.0 { reach / total * if sampled > 0.0 { read / sampled } else { 1.0 } } else { 1.0 }
         };
+        // The shares are a forecast, so old queries fade twice as fast: a few that read all would outweigh the present ones.
         Score {
-            files: mean(|probe| if probe.is_hint { 0.0 } else { probe.freshness }, 1.0),
-            bytes: mean(|probe| if probe.is_hint { 0.0 } else { probe.freshness * probe.width }, 0.0),
+            files: mean(|probe| if probe.is_hint { 0.0 } else { probe.freshness.powi(2) }, 1.0),
+            bytes: mean(|probe| if probe.is_hint { 0.0 } else { probe.freshness.powi(2) * probe.width }, 0.0),
             cost: mean(Probe::weight, FILE_WEIGHT),
             steady_cost: mean(|probe| probe.width * probe.part, FILE_WEIGHT),
         }
