@@ -9,13 +9,16 @@ use arrow::array::{AsArray, StringViewArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use ring::hmac;
 use tidegate_config::{Mask, Secret};
@@ -73,9 +76,18 @@ impl Masking {
         let read: Vec<usize> =
             shown.iter().filter(|(_, mask)| *mask != Some(Mask::Redact)).map(|(at, _)| *at).collect();
         let limit = limit.filter(|_| filters.is_empty());
-        let rows = self.stored.scan(session, Some(&read), &self.open_filters(filters), limit).await?;
+        let mut open = self.open_filters(filters);
+        let mut rows = self.stored.scan(session, Some(&read), &open, limit).await?;
         if shown.iter().all(|(_, mask)| mask.is_none()) {
             return Ok(rows);
+        }
+        // A hash costs far more than a comparison, so a lookup hashes only the rows that it finds.
+        let columns = DFSchema::try_from(rows.schema())?;
+        open.retain(|filter| cannot_fail(filter, &columns));
+        if let Some(filter) =
+            conjunction(open).filter(|_| shown.iter().any(|(_, mask)| matches!(mask, Some(Mask::Hash(_)))))
+        {
+            rows = Arc::new(FilterExec::try_new(session.create_physical_expr(filter, &columns)?, rows)?);
         }
         let (schema, mut outputs) = (self.stored.schema(), Vec::new());
         for (position, mask) in shown {
@@ -96,6 +108,27 @@ impl Masking {
         }
         Ok(Arc::new(ProjectionExec::try_new(outputs, rows)?))
     }
+}
+
+/// Any other may rely on a filter beside it to keep some rows away.
+fn cannot_fail(filter: &Expr, columns: &DFSchema) -> bool {
+    let is_risky = |part: &Expr| {
+        Ok(match part {
+            Expr::Column(column) => !columns.has_column(column),
+            Expr::BinaryExpr(binary) => !matches!(
+                binary.op,
+                Operator::Eq
+                    | Operator::Lt
+                    | Operator::LtEq
+                    | Operator::Gt
+                    | Operator::GtEq
+                    | Operator::And
+                    | Operator::Or
+            ),
+            _ => !matches!(part, Expr::Literal(..) | Expr::InList(_) | Expr::IsNull(_) | Expr::IsNotNull(_)),
+        })
+    };
+    filter.exists(is_risky).is_ok_and(|is_risky| !is_risky)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
