@@ -2,12 +2,14 @@
 //!
 //! - Live entries are written as EXISTING, with their snapshot id, both sequence numbers and first row id explicit.
 //! - On every attempt all the merged manifests are still in the head. Those added meanwhile survive.
+//! - The table still has the format version that they were written in. A v1 manifest has no sequence numbers, and
+//!   its entries cannot be read once a v2 list gives it one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use iceberg::spec::ManifestFile;
+use iceberg::spec::{FormatVersion, ManifestFile};
 use tidegate_model::Result;
 
 use super::snapshot::{Draft, NewSnapshot};
@@ -17,6 +19,7 @@ use crate::{Lake, Table};
 
 pub(super) struct Merge {
     inputs: Vec<ManifestFile>,
+    version: FormatVersion,
     pub outputs: Vec<ManifestFile>,
 }
 
@@ -44,12 +47,15 @@ impl Lake {
             stamp.summary.insert(format!("manifests-{kind}"), manifests.len().to_string());
             stamp.summary.insert(format!("tidegate.manifest-bytes-{kind}"), bytes.to_string());
         }
-        self.commit_change(table, Change::Merge(&Merge { inputs: inputs.to_vec(), outputs }), &stamp).await
+        let merge = Merge { inputs: inputs.to_vec(), version: table.metadata().format_version(), outputs };
+        self.commit_change(table, Change::Merge(&merge), &stamp).await
     }
 }
 
 impl Merge {
     pub(super) async fn draft(&self, snapshot: &NewSnapshot<'_>) -> Result<Draft> {
+        let is_upgraded = snapshot.head.metadata().format_version() != self.version;
+        snapshot.lake.validate(Validation::SameFormat, is_upgraded.then(|| "its format was upgraded".into()))?;
         // A manifest from before v3 may have been given its row ids meanwhile.
         let identity = |manifest: &ManifestFile| (manifest.manifest_path.clone(), manifest.first_row_id);
         let mut unseen: HashSet<_> = self.inputs.iter().map(identity).collect();

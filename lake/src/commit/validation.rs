@@ -20,6 +20,8 @@ pub enum Validation {
     /// The delete files that go apply to no data file that their successors leave out.
     NoNewTargets,
     ManifestsLive,
+    /// Manifests that were written ahead are in the table's format version.
+    SameFormat,
     /// An expiry's view of the branches and tags still holds.
     KnownRefs,
     /// The snapshot that an undo takes its files from has not expired.

@@ -1,6 +1,7 @@
 //! Commits that race other writers, lose their answers, or are cut short.
 
-use iceberg::spec::FormatVersion::{V2, V3};
+use iceberg::TableUpdate;
+use iceberg::spec::FormatVersion::{V1, V2, V3};
 use tidegate_model::ErrorKind;
 use tidegate_model::Operation::{Compact, Manifests, Orphans};
 
@@ -139,4 +140,20 @@ async fn a_manifest_added_during_a_merge_survives() {
     });
     assert_eq!(process.maintainer.maintain(&world.name, only(&[Manifests])).await.unwrap().events.len(), 1);
     assert_eq!((world.ids().await.len(), world.table().await.current().manifest_list().await.unwrap().len()), (40, 2));
+}
+
+#[tokio::test]
+async fn manifests_merged_before_an_upgrade_are_written_again() {
+    for (from, format_version) in [(V1, V2), (V2, V3)] {
+        let world = World::new(from, "").await;
+        world.append_tens(0..30).await;
+        let process = world.process_at(is_commit, move |world| async move {
+            world.update(vec![TableUpdate::UpgradeFormatVersion { format_version }]).await;
+            world.append(30..40).await;
+            Fate::Proceed
+        });
+        let events = process.maintainer.maintain(&world.name, only(&[Manifests])).await.unwrap().events;
+        assert!(events[0].outcome.to_string().contains("its format was upgraded"), "{events:?}");
+        assert!(world.ids().await.into_iter().eq(0..40));
+    }
 }

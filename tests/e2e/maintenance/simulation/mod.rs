@@ -89,6 +89,7 @@ fn it_fails_without_any_one_of_the_commit_validations() {
         (NoNewDeletes, 9),
         (NoNewTargets, 31),
         (ManifestsLive, 37),
+        (SameFormat, 1866),
         (KnownRefs, 1),
         (SourceKept, 8),
         (DeletesKept, 80),
