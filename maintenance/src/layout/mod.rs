@@ -9,6 +9,7 @@ pub(crate) mod cells;
 mod choice;
 mod cut_tree;
 mod design;
+mod ended;
 pub(crate) mod fit;
 mod overlap;
 pub(crate) mod probe;

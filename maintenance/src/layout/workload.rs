@@ -17,6 +17,8 @@ use tidegate_lake::scan::{FileTask, path_to};
 use tidegate_model::{Column, FilterOperator, TableAccess};
 use tidegate_state::Observation;
 
+use super::ended::without_ended;
+
 /// A burst is not taken to go on all day.
 const SHORTEST_HISTORY: Duration = Duration::from_secs(86_400);
 const SETTLED: f64 = 0.05;
@@ -30,7 +32,7 @@ const LEAST_WIDTH: f64 = 0.02;
 pub(crate) struct Workload {
     /// All that are on record.
     pub queries: u64,
-    /// An even sample of them, oldest first.
+    /// An even sample of them, oldest first, less the kinds that have ended.
     pub sample: Vec<Weighted>,
     /// The most filtered first. The counts are of the sample.
     pub columns: Vec<ColumnUse>,
@@ -73,7 +75,7 @@ impl Mix {
     }
 }
 
-fn shape(access: &TableAccess) -> Vec<i32> {
+pub(super) fn shape(access: &TableAccess) -> Vec<i32> {
     [access.filtered_fields(), access.reached_keys.iter().map(|column| -column.field_id).collect()].concat()
 }
 
@@ -112,6 +114,8 @@ impl Workload {
         let half_life = policy.workload_half_life.as_secs_f64();
         let age = |at: DateTime<Utc>| (now - at).as_seconds_f64().max(0.0);
         let columns = column_uses(&sample.iter().map(|query| &query.access).collect::<Vec<_>>(), &version.schema);
+        let each_stands_for = queries as f64 / sample.len().max(1) as f64;
+        let sample = without_ended(sample, policy.workload_half_life);
         let shares = if sample.is_empty() { HashMap::new() } else { byte_shares(&version.schema, tasks) };
         let weigh = |query: Observation| {
             let share = |column: &Column| shares.get(&column.field_id).copied().unwrap_or(0.0);
@@ -128,8 +132,7 @@ impl Workload {
 
         let history = sample.first().map_or(0.0, |oldest| age(oldest.query.at)).max(SHORTEST_HISTORY.as_secs_f64());
         let weighted_seconds = half_life / std::f64::consts::LN_2 * (1.0 - 0.5f64.powf(history / half_life));
-        let scans = sample.iter().map(|own| own.freshness * own.width).sum::<f64>() * queries as f64
-            / sample.len().max(1) as f64;
+        let scans = sample.iter().map(|own| own.freshness * own.width).sum::<f64>() * each_stands_for;
         Self { queries, demand: scans / weighted_seconds * policy.payback_within.as_secs_f64(), sample, columns }
     }
 
