@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use arrow::row::{RowConverter, Rows, SortField};
+use futures::future::try_join_all;
 use roaring::RoaringTreemap;
 use tidegate_model::{Context, ErrorKind, Result};
 
@@ -19,6 +20,7 @@ use crate::types::query_schema;
 
 /// What a key takes in the hash table beyond its bytes, counting the table's growth.
 const KEY_OVERHEAD: usize = 96;
+const FILES_AT_ONCE: usize = 16;
 
 /// By path and sequence number, since a table may list a path twice.
 #[derive(Debug, Default)]
@@ -49,10 +51,14 @@ struct Group<'a> {
 impl TableVersion {
     pub async fn deleted_rows(&self, tasks: &[FileTask], memory_limit: usize) -> Result<DeletedRows> {
         let (mut deleted, mut groups) = (DeletedRows::default(), BTreeMap::<_, Group<'_>>::new());
-        for task in tasks {
-            if !task.position_deletes.is_empty() {
-                *deleted.entry(&task.data) |= self.table.deleted_positions(task).await?;
+        let positional: Vec<_> = tasks.iter().filter(|task| !task.position_deletes.is_empty()).collect();
+        for tasks in positional.chunks(FILES_AT_ONCE) {
+            let reads: Vec<_> = tasks.iter().map(|task| self.table.deleted_positions(task)).collect();
+            for (task, positions) in tasks.iter().zip(try_join_all(reads).await?) {
+                *deleted.entry(&task.data) |= positions;
             }
+        }
+        for task in tasks {
             for delete in &task.equality_deletes {
                 let key_ids: BTreeSet<i32> = delete.equality_ids.iter().copied().collect();
                 let reach = (!self.table.is_global(delete)).then_some(&delete.partition);
@@ -69,7 +75,7 @@ impl TableVersion {
 }
 
 /// For each key, the sequence number of its latest delete.
-type Latest = HashMap<Box<[u8]>, i64>;
+type Latest = datafusion::common::HashMap<Box<[u8]>, i64>;
 
 struct KeyReader {
     keys: Keys,

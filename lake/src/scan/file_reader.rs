@@ -8,9 +8,8 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::datasource::physical_plan::parquet::Int96Coercer;
-use futures::StreamExt;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
 use parquet::arrow::async_reader::{ParquetRecordBatchStream, ParquetRecordBatchStreamBuilder};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
@@ -31,7 +30,8 @@ pub struct FileReader {
     target: SchemaRef,
     /// Columns that the file's partition fills.
     constants: Vec<(String, ScalarValue)>,
-    batches: ParquetRecordBatchStream<ParquetFile>,
+    row_groups: ParquetRecordBatchStream<ParquetFile>,
+    fetched: Option<ParquetRecordBatchReader>,
     /// Of the next row, from the start of the file.
     position: u64,
     deleted: Arc<RoaringTreemap>,
@@ -65,20 +65,21 @@ impl ReadSchema {
         let batch_rows = (BATCH_BYTES.saturating_mul(file.rows) / plain_bytes).clamp(1, MAX_BATCH_ROWS);
         let row_groups = row_groups.unwrap_or(0..footer.num_row_groups());
         let position = footer.row_groups().iter().take(row_groups.start).map(|group| group.num_rows() as u64).sum();
-        let batches = arrow_metadata(footer).and_then(|metadata| {
+        let row_groups = arrow_metadata(footer).and_then(|metadata| {
             ParquetRecordBatchStreamBuilder::new_with_metadata(parquet, metadata)
                 .with_projection(projection)
                 .with_row_groups(row_groups.collect())
                 .with_batch_size(batch_rows as usize)
                 .build()
         });
-        let batches = batches.map_err(|error| self.table.blame(damaged(&file.path, error)))?;
+        let row_groups = row_groups.map_err(|error| self.table.blame(damaged(&file.path, error)))?;
         Ok(FileReader {
             schema: self.clone(),
             file: file.clone(),
             target: target.clone(),
             constants,
-            batches,
+            row_groups,
+            fetched: None,
             position,
             deleted: Arc::default(),
         })
@@ -99,11 +100,28 @@ impl FileReader {
         Self { deleted, ..self }
     }
 
+    /// Gets the next row group from storage, unless one is in hand, and decodes nothing. False at the end.
+    pub async fn fetch(&mut self) -> Result<bool> {
+        if self.fetched.is_none() {
+            let fetched = self.row_groups.next_row_group().await;
+            self.fetched = fetched.map_err(|error| self.schema.table.blame(damaged(&self.file.path, error)))?;
+        }
+        Ok(self.fetched.is_some())
+    }
+
     /// A batch may be empty.
     pub async fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(batch) = self.batches.next().await else { return Ok(None) };
-        let batch = batch.map_err(|error| damaged(&self.file.path, error)).and_then(|batch| self.finish(batch));
-        batch.map(Some).map_err(|error| self.schema.table.blame(error))
+        while self.fetch().await? {
+            if let Some(batch) = self.fetched.as_mut().and_then(Iterator::next) {
+                let batch = batch.map_err(|error| damaged(&self.file.path, error.into()));
+                return batch
+                    .and_then(|batch| self.finish(batch))
+                    .map(Some)
+                    .map_err(|error| self.schema.table.blame(error));
+            }
+            self.fetched = None;
+        }
+        Ok(None)
     }
 
     fn finish(&mut self, batch: RecordBatch) -> Result<RecordBatch> {

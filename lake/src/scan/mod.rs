@@ -30,6 +30,7 @@ pub use delete_index::DeleteIndex;
 pub use deleted_rows::DeletedRows;
 pub use file_reader::FileReader;
 pub use files::{FileSet, FileTask, LiveFiles};
+pub use footer::Footer;
 pub(crate) use footer::FooterCache;
 pub use lineage::{LINEAGE_COLUMNS, is_lineage};
 pub use masking::redacted;

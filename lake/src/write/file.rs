@@ -65,12 +65,16 @@ impl DataFileWriter {
         self.parquet.bytes_written() as u64
     }
 
+    pub fn row_groups(&self) -> usize {
+        self.parquet.flushed_row_groups().len()
+    }
+
     pub async fn append(&mut self, row_group: EncodedRowGroup) -> Result<()> {
         self.nans.add(&row_group.nans);
         self.parquet.inner_mut().reserve(row_group.bytes() as usize);
         {
             let mut writer = encoding(self.parquet.next_row_group())?;
-            encoding(row_group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer)))?;
+            encoding(row_group.chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut writer)))?;
             encoding(writer.close())?;
         }
         self.drain().await

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat;
 use arrow::datatypes::SchemaRef;
 use iceberg::spec::PrimitiveType;
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, GzipLevel, LogicalType, Type as PhysicalType, ZstdLevel};
 use parquet::errors::ParquetError;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type, TypePtr};
 use tidegate_model::{ColumnRange, Context, Error, ErrorKind, Result};
 
+use super::chunk::{Chunk, EncodedRowGroup};
+use super::flat;
 use super::metrics::{MetricsPlan, NanCounts};
 use crate::{Table, TableVersion};
 
@@ -21,7 +24,6 @@ use crate::{Table, TableVersion};
 const ROW_GROUP_BYTES: u64 = 128 << 20;
 const PAGE_BYTES: usize = 1 << 20;
 const PAGE_ROWS: usize = 20_000;
-const BLOOM_FILTER_BLOCK_BYTES: u64 = 32;
 const BLOOM_FILTER_FPP: f64 = 0.01;
 /// About the rows of our largest row groups.
 const BLOOM_FILTER_VALUES: u64 = 256 << 10;
@@ -35,24 +37,10 @@ pub struct FileFormat {
     /// The most that a row group should take on disk.
     pub row_group_bytes: u64,
     pub(super) metrics: MetricsPlan,
-    parquet_schema: TypePtr,
-    properties: Arc<WriterProperties>,
+    pub(super) parquet_schema: TypePtr,
+    pub(super) leaves: Vec<ColumnDescPtr>,
+    pub(super) properties: Arc<WriterProperties>,
     encoders: ArrowRowGroupWriterFactory,
-}
-
-/// A row group that is ready to go into any file of its format.
-pub struct EncodedRowGroup {
-    pub(super) chunks: Vec<ArrowColumnChunk>,
-    pub(super) nans: NanCounts,
-}
-
-impl EncodedRowGroup {
-    /// With its Bloom filters.
-    pub fn bytes(&self) -> u64 {
-        let filters = self.chunks.iter().filter_map(|chunk| chunk.close().bloom_filter.as_ref());
-        let filter_bytes = filters.map(|filter| filter.num_blocks() as u64 * BLOOM_FILTER_BLOCK_BYTES);
-        self.chunks.iter().map(|chunk| chunk.close().bytes_written).chain(filter_bytes).sum()
-    }
 }
 
 pub(super) fn encoding<T>(result: Result<T, ParquetError>) -> Result<T> {
@@ -88,6 +76,7 @@ impl FileFormat {
             encoders: ArrowRowGroupWriterFactory::new(&template, arrow_schema.clone()),
             row_group_bytes: table.property("write.parquet.row-group-size-bytes")?.unwrap_or(ROW_GROUP_BYTES),
             metrics: MetricsPlan::new(version)?,
+            leaves: template.schema_descr().columns().to_vec(),
             arrow_schema,
             parquet_schema,
             properties,
@@ -101,21 +90,23 @@ impl FileFormat {
 
     /// Encodes the batches as one row group. This is the CPU-heavy part of writing, and any thread may do it.
     pub fn encode(&self, batches: &[RecordBatch]) -> Result<EncodedRowGroup> {
-        let mut encoders = encoding(self.encoders.create_column_writers(0))?.into_iter();
+        let mut encoders = encoding(self.encoders.create_column_writers(0))?.into_iter().zip(&self.leaves).peekable();
         let (mut chunks, mut nans) = (Vec::new(), NanCounts::default());
         // Column by column, so that one column's dictionary and compressor stay in the cache.
         for (index, field) in self.arrow_schema.fields().iter().enumerate() {
-            let mut leaf_encoders = Vec::new();
-            for batch in batches {
-                let leaves = encoding(compute_leaves(field, batch.column(index)))?;
-                if leaf_encoders.is_empty() {
-                    leaf_encoders.extend(encoders.by_ref().take(leaves.len()));
-                }
-                encoding(leaf_encoders.iter_mut().zip(&leaves).try_for_each(|(encoder, leaf)| encoder.write(leaf)))?;
-                nans.count(field, batch.column(index));
+            let parts: Vec<_> = batches.iter().map(|batch| batch.column(index).as_ref()).collect();
+            let column = concat(&parts).context(ErrorKind::TooLarge, field.name())?;
+            nans.count(field, &column);
+            if let Some((_, leaf)) = encoders.peek()
+                && let Some(chunk) = encoding(flat::encode(&column, leaf, &self.properties))?
+            {
+                chunks.push(chunk);
+                encoders.next();
+                continue;
             }
-            for encoder in leaf_encoders {
-                chunks.push(encoding(encoder.close())?);
+            for (leaf, (mut encoder, _)) in encoding(compute_leaves(field, &column))?.iter().zip(&mut encoders) {
+                encoding(encoder.write(leaf))?;
+                chunks.push(Chunk::FromArrow(encoding(encoder.close())?));
             }
         }
         Ok(EncodedRowGroup { chunks, nans })

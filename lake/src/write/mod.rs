@@ -1,8 +1,11 @@
 //! Writing Parquet data files, with the statistics that their manifest entries need.
 
 mod append;
+mod chunk;
+mod copy;
 mod deletes;
 mod file;
+mod flat;
 mod format;
 mod metrics;
 mod staging;
@@ -11,8 +14,9 @@ mod table_writer;
 use iceberg::spec::TableMetadata;
 
 pub use append::Append;
+pub use chunk::EncodedRowGroup;
 pub use file::DataFileWriter;
-pub use format::{EncodedRowGroup, FileFormat};
+pub use format::FileFormat;
 pub(crate) use metrics::bounds;
 pub use staging::Staging;
 pub use table_writer::TableWriter;

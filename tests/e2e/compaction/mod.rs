@@ -1,5 +1,6 @@
 //! Compaction and the worker, on real tables.
 
+mod copying;
 mod failures;
 mod faulty_store;
 pub mod fixture;

@@ -288,3 +288,16 @@ async fn manifests_are_merged_past_the_limit_by_spec_and_content() {
     let after = world.table().await.current().live_files().await.unwrap();
     assert!(before.all().all(|file| after.all().any(|kept| kept == file)));
 }
+
+#[tokio::test]
+async fn a_large_row_group_with_a_deleted_row_is_not_copied() {
+    let world = World::new(V2, "").await;
+    world.append(0..66_000).await;
+    world.append_tens(66_000..66_020).await;
+    world.delete_keys(&[66_001]).await;
+    world.delete_positions(&[7]).await;
+    let before = world.ids().await;
+    world.maintain(&[Compact]).await;
+    assert_eq!(world.file_counts().await, (1, 0));
+    assert!(world.ids().await == before && !before.contains(&7));
+}

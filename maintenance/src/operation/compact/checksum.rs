@@ -23,6 +23,11 @@ impl Checksum {
         let rows = row_hashes(batch.columns(), batch.num_rows())?;
         Ok(Self { rows: rows.len() as u64, sum: rows.iter().fold(0, |sum, row| sum.wrapping_add(mix(*row, 1))) })
     }
+
+    /// For a row group that is not decoded, by a hash of it as it is stored.
+    pub fn of_stored(rows: u64, hash: u64) -> Self {
+        Self { rows, sum: hash }
+    }
 }
 
 impl AddAssign for Checksum {

@@ -4,6 +4,7 @@
 //! - In format v3 the rows keep their ids and the sequence numbers of their last changes.
 //! - The outputs are read back from storage. Their row count and an order-independent checksum of whole rows must equal
 //!   those of the inputs, whose row count must equal that of their manifest entries less their deletes.
+//! - Bin-packing copies large row groups without decoding them. Their stored bytes count in the checksum instead.
 //! - Each part is one `replace` commit, which [`tidegate_lake::Lake::replace`] validates on every attempt.
 //! - A part older than half of `orphan_min_age` never commits: a sweep may have taken its files.
 //! - After a failure or a cancel the outputs are deleted, unless the commit's outcome is unknown.

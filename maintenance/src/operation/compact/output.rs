@@ -1,5 +1,6 @@
 //! Appending row groups to a job's files, and choosing where one file ends and the next starts.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -30,11 +31,16 @@ pub(super) struct Output<'a> {
     last_value: Option<Box<[u8]>>,
     last_slot: Option<FileSlot>,
     finished: Vec<Arc<FileEntry>>,
+    copies: Copies,
 }
+
+/// By the path of a new file, its row groups that were copied.
+pub(super) type Copies = HashMap<String, Vec<usize>>;
 
 impl<'a> Output<'a> {
     pub fn new(crew: &'a Crew, destination: Destination<'a>) -> Self {
-        Self { crew, destination, open: None, open_bytes: 0, last_value: None, last_slot: None, finished: Vec::new() }
+        let (open, open_bytes, last_value, last_slot, finished, copies) = Default::default();
+        Self { crew, destination, open, open_bytes, last_value, last_slot, finished, copies }
     }
 
     pub fn append(&mut self, groups: Vec<RowGroup>) -> Result<()> {
@@ -43,6 +49,9 @@ impl<'a> Output<'a> {
                 self.close()?;
             }
             let mut file = self.open.take().map_or_else(|| self.create(), Ok)?;
+            if group.is_copied {
+                self.copies.entry(file.location().to_owned()).or_default().push(file.row_groups());
+            }
             self.crew.wait(file.append(group.encoded))?;
             self.open = Some(file);
             self.open_bytes += group.bytes;
@@ -81,8 +90,8 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Vec<Arc<FileEntry>>> {
+    pub fn finish(mut self) -> Result<(Vec<Arc<FileEntry>>, Copies)> {
         self.close()?;
-        Ok(self.finished)
+        Ok((self.finished, self.copies))
     }
 }

@@ -17,8 +17,8 @@ use super::budget::Budget;
 use super::checksum::Checksum;
 use super::input::{Input, Piece};
 use super::order::{gather, sorted_order};
-use super::output::{Destination, Output};
-use super::row_group::{FileSlot, GroupStarts, RowGroupEncoder, SortedKeys};
+use super::output::{Copies, Destination, Output};
+use super::row_group::{FileSlot, GroupStarts, RowGroup, RowGroupEncoder, SortedKeys};
 use super::run::Sorter;
 use super::selection::{Compaction, Job, Part};
 use super::slab::Slab;
@@ -116,13 +116,13 @@ impl Rewriter {
             let cell_rows = Mutex::new(vec![0; key.tree.as_ref().map_or(0, |tree| tree.cells.count())]);
             self.sort(&input, &files, &Sorter { key, store: &self.store, budget, cell_rows }, &encoder, &mut output)?;
         }
-        let (read, outputs) = (input.checksum.into_inner(), output.finish()?);
+        let (read, (outputs, copies)) = (input.checksum.into_inner(), output.finish()?);
         let expected: u64 = files.iter().map(|file| self.deleted.live_rows(file)).sum();
         if read.rows != expected {
             let message = format!("its files hold {} live rows where its manifests list {expected}", read.rows);
             return Err(ErrorKind::Corrupt.error(message));
         }
-        self.verify(self.input(crew, budget), &outputs, read).map_err(|error| match error.kind {
+        self.verify(self.input(crew, budget), &outputs, &copies, read).map_err(|error| match error.kind {
             ErrorKind::Cancelled => error,
             _ => error.about("the new files failed verification"),
         })?;
@@ -136,11 +136,22 @@ impl Rewriter {
         encoder: &RowGroupEncoder<'_>,
         output: &mut Output<'_>,
     ) -> Result<()> {
-        let (pieces, readers) = input.pieces(files)?;
+        // Each thread holds one, and the file's writer a copy of one.
+        let max_bytes = (input.budget.working_bytes / (input.budget.threads + 1)) as u64;
+        let (pieces, readers) = input.pieces(files, |file, footer| {
+            let is_kept = self.deleted.of(file).is_empty() && encoder.would_keep(footer, max_bytes);
+            (0..footer.metadata.num_row_groups()).filter(|_| is_kept).collect()
+        })?;
         let encode = |bundle: Vec<Piece>| {
+            if let [piece @ Piece { is_copied: true, .. }] = &bundle[..] {
+                let group = input.copy(piece)?;
+                self.progress.advance("packing", 2 * group.rows() as usize);
+                return Ok(vec![RowGroup { is_copied: true, ..encoder.unplanned(group) }]);
+            }
             let mut groups = Vec::new();
             input.read_in_loads(bundle.into_iter(), |load| {
-                let rows = concat_batches(input.columns, &load).context(ErrorKind::Internal, "cannot join batches")?;
+                let rows = concat_batches(&self.format.arrow_schema, &load)
+                    .context(ErrorKind::Internal, "cannot join batches")?;
                 drop(load);
                 groups.extend(encoder.encode(&rows, None)?);
                 self.progress.advance("packing", 2 * rows.num_rows());
@@ -159,7 +170,7 @@ impl Rewriter {
         encoder: &RowGroupEncoder<'_>,
         output: &mut Output<'_>,
     ) -> Result<()> {
-        let ((pieces, readers), runs) = (input.pieces(files)?, Mutex::new(Vec::new()));
+        let ((pieces, readers), runs) = (input.pieces(files, |_, _| Vec::new())?, Mutex::new(Vec::new()));
         readers.share(pieces, |pieces| {
             input.read_in_loads(pieces, |load| {
                 let run = sorter.sort(&load)?;
@@ -178,11 +189,14 @@ impl Rewriter {
         input.crew.in_order(slabs, |slab| merge(slab, key, encode), |groups| output.append(groups.unwrap_or_default()))
     }
 
-    fn verify(&self, input: Input<'_>, outputs: &[Arc<FileEntry>], expected: Checksum) -> Result<()> {
-        let (pieces, readers) = input.pieces(outputs)?;
-        readers.for_each(pieces, |piece| {
-            input.read(piece, |batch| {
-                self.progress.advance("verifying", batch.num_rows());
+    fn verify(&self, input: Input<'_>, outputs: &[Arc<FileEntry>], copies: &Copies, expected: Checksum) -> Result<()> {
+        let (pieces, readers) = input.pieces(outputs, |file, _| copies.get(&file.path).cloned().unwrap_or_default())?;
+        let (copied, encoded): (Vec<_>, Vec<_>) = pieces.into_iter().partition(|piece| piece.is_copied);
+        let note = |rows: usize| self.progress.advance("verifying", rows);
+        readers.for_each(copied, |piece| input.copy(&piece).map(|group| note(group.rows() as usize)))?;
+        readers.share(encoded, |pieces| {
+            input.read(pieces, |batch| {
+                note(batch.num_rows());
                 Ok(())
             })
         })?;
@@ -198,7 +212,7 @@ impl Rewriter {
             crew,
             budget,
             schema: &self.schema,
-            columns: &self.format.arrow_schema,
+            format: &self.format,
             deleted: &self.deleted,
             checksum: Mutex::default(),
         }

@@ -6,6 +6,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::RecordBatch;
+use tidegate_lake::scan::Footer;
 use tidegate_lake::write::{EncodedRowGroup, FileFormat};
 use tidegate_model::Result;
 
@@ -18,6 +19,9 @@ const GROUPS_PER_FILE: u64 = 8;
 const MIN_CHUNK_BYTES: u64 = 4 << 10;
 /// What a column chunk adds to the footer and the page index, roughly.
 const CHUNK_FOOTER_BYTES: u64 = 130;
+/// Row groups are worth keeping if they have so many rows on average, or so many bytes.
+const COPIED_ROWS: usize = MAX_ROWS / 4;
+const COPIED_BYTES: u64 = 4 << 20;
 const ATTEMPTS: usize = 4;
 const PIECES_TRIED: usize = 8;
 
@@ -28,6 +32,7 @@ pub(super) struct RowGroup {
     /// The first and last values of the key's first column, if there is a key.
     pub ends: Option<[Box<[u8]>; 2]>,
     pub file: Option<FileSlot>,
+    pub is_copied: bool,
 }
 
 /// The file that a tree's plan has for some cells.
@@ -129,10 +134,25 @@ impl<'a> RowGroupEncoder<'a> {
             let keys = keys.map(|keys| SortedKeys { rows: &keys.rows[start..], ..keys });
             let (encoded, length) = self.encode_first(&rows.slice(start, rows.num_rows() - start), keys)?;
             let ends = keys.map(|keys| keys.ends(length)).transpose()?;
-            groups.push(RowGroup { bytes: encoded.bytes() + self.size.footer_bytes, encoded, ends, file: None });
+            groups.push(RowGroup { ends, ..self.unplanned(encoded) });
             start += length;
         }
         Ok(groups)
+    }
+
+    pub fn unplanned(&self, encoded: EncodedRowGroup) -> RowGroup {
+        RowGroup { bytes: encoded.bytes() + self.size.footer_bytes, encoded, ends: None, file: None, is_copied: false }
+    }
+
+    /// Whether a file's row groups are as good as new ones would be, and none is over `max_bytes`.
+    pub fn would_keep(&self, footer: &Footer, max_bytes: u64) -> bool {
+        let (groups, rows) = (footer.metadata.row_groups(), footer.metadata.file_metadata().num_rows());
+        let sizes = || groups.iter().map(|group| group.compressed_size().max(0) as u64);
+        let max_bytes = max_bytes.min(self.size.target_file_size / 4).min(self.format.row_group_bytes);
+        sizes().all(|bytes| bytes <= max_bytes)
+            && (rows as usize >= groups.len() * COPIED_ROWS
+                || sizes().sum::<u64>() >= groups.len() as u64 * COPIED_BYTES)
+            && self.format.can_copy(footer)
     }
 
     /// Encodes as many of the first rows as make a row group, and says how many those are.
