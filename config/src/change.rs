@@ -12,7 +12,10 @@ impl Config {
             ("[tls]", self.tls != next.tls),
             ("[state]", self.state != next.state),
             ("[catalogs]", self.catalogs != next.catalogs),
-            ("[cache], other than results", self.cache != CacheSettings { results: self.cache.results, ..next.cache }),
+            (
+                "[cache], other than results and plans",
+                self.cache != CacheSettings { results: self.cache.results, plans: self.cache.plans, ..next.cache },
+            ),
         ];
         let changed: Vec<&str> = changes.iter().filter(|(_, differs)| *differs).map(|(section, _)| *section).collect();
         if changed.is_empty() {

@@ -100,6 +100,8 @@ impl StateSettings {
 pub struct CacheSettings {
     /// Zero turns the result cache off.
     pub results: ByteSize,
+    /// Zero has every query planned afresh.
+    pub plans: ByteSize,
     pub metadata: ByteSize,
     pub footers: ByteSize,
     pub deletes: ByteSize,
@@ -109,6 +111,7 @@ impl Default for CacheSettings {
     fn default() -> Self {
         Self {
             results: ByteSize::mib(256),
+            plans: ByteSize::mib(64),
             metadata: ByteSize::mib(256),
             footers: ByteSize::mib(128),
             deletes: ByteSize::mib(128),

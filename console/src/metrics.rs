@@ -23,11 +23,12 @@ const BUCKETS: [f64; 16] =
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
 
-const COUNTERS: [(&str, &str); 7] = [
+const COUNTERS: [(&str, &str); 8] = [
     ("tidegate_queries_total", "Statements that have ended"),
     ("tidegate_query_scanned_bytes_total", "Bytes that were left to scan after pruning"),
     ("tidegate_routing_passed_over_total", "Times that an engine of a statement's group did not get it"),
     ("tidegate_result_cache_lookups_total", "Queries that the result cache could have had"),
+    ("tidegate_plan_cache_lookups_total", "Queries that a plan's template could have served"),
     ("tidegate_events_total", "Operations of maintenance, refusals and other events, of all processes"),
     ("tidegate_maintenance_rewritten_bytes_total", "Bytes that maintenance has rewritten"),
     ("tidegate_maintenance_reclaimed_bytes_total", "Bytes that maintenance has deleted from storage"),

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
@@ -36,6 +37,11 @@ impl Embedded {
     }
 
     pub async fn run(&self, plan: &QueryPlan) -> Result<Batches> {
+        if let Some(row) = plan.constants() {
+            let columns = row.into_iter().map(|value| value.to_array()).collect::<Result<_, _>>().map_err(to_error)?;
+            let batch = RecordBatch::try_new(plan.optimized.schema().inner().clone(), columns);
+            return Ok(futures::stream::iter([batch.map_err(|error| to_error(error.into()))]).boxed());
+        }
         let tables: BTreeSet<&str> = plan.scans.iter().map(|scan| scan.access.table.as_str()).collect();
         let tables = format!("table {}", Vec::from_iter(tables).join(" or "));
         // DataFusion does not say whose page it could not decode.

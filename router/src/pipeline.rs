@@ -14,6 +14,7 @@ use tidegate_sql::{Command, Environment, Query, QueryPlan, Statement, Target, Wr
 
 use crate::dispatch::{Dispatch, Effect};
 use crate::route::{Outline, Search};
+use crate::rows::Flow;
 use crate::session::{Identity, Settings, Stop, Transaction};
 use crate::setup::Setup;
 use crate::telemetry::Trace;
@@ -43,11 +44,41 @@ impl Request {
     pub async fn query(&self, query: &Query) -> Result<Rows> {
         let mut trace = Trace::start(self);
         let run = async {
-            let plan = Arc::new(self.plan(query, Target::Client).await?);
+            let plan = Arc::new(self.setup.templates.plan(self, query).await?);
             let mut dispatch = Dispatch::begin(self, Outline::query(&plan), &mut trace).await?;
-            dispatch.read(&Work::Query(plan.clone())).await
+            let flow = dispatch.read(&Work::Query(plan.clone())).await?;
+            if dispatch.route().cached || (plan.constants().is_some() && plan.is_repeatable(self.statement.text())) {
+                Box::pin(self.setup.repeats.keep(self, query, &dispatch.route().group)).await;
+            }
+            Ok(flow)
         };
-        match self.unless_cancelled(run).await {
+        let flow = self.unless_cancelled(run).await;
+        self.rows(flow, trace)
+    }
+
+    /// The same for a query that was planned before and takes no work. None for any other, and nothing has then happened.
+    pub async fn repeat(&self) -> Option<Result<Rows>> {
+        let Command::Query(_) = self.statement.command() else { return None };
+        let repeat = self.stop.token.run_until_cancelled(self.setup.repeats.recall(self)).await??;
+        let (plan, mut trace) = (&repeat.plan, Trace::start(self));
+        let flow = self.unless_cancelled(async {
+            match &repeat.result {
+                Some(key) => Dispatch::read_cached(self, plan, key, &mut trace).await,
+                None => {
+                    let mut dispatch = Dispatch::begin(self, Outline::query(plan), &mut trace).await?;
+                    dispatch.read(&Work::Query(plan.clone())).await.map(Some)
+                }
+            }
+        });
+        let Some(flow) = flow.await.transpose() else {
+            trace.discard();
+            return None;
+        };
+        Some(self.rows(flow, trace))
+    }
+
+    fn rows(&self, flow: Result<Flow>, trace: Trace) -> Result<Rows> {
+        match flow {
             Ok(flow) => Ok(Rows::stream(flow, trace, self.stop.clone())),
             Err(error) => Err(trace.fail(error)),
         }
@@ -128,7 +159,7 @@ impl Request {
     /// Plans the command and changes nothing. None if it is not for an engine.
     pub async fn work(&self, command: &Command) -> Result<Option<Work>> {
         Ok(match command {
-            Command::Query(query) => Some(Work::Query(Arc::new(self.plan(query, Target::Client).await?))),
+            Command::Query(query) => Some(Work::Query(Arc::new(self.setup.templates.plan(self, query).await?))),
             _ => self.plan_write(command).await?.map(|write| Work::Write(Arc::new(write))),
         })
     }

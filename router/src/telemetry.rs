@@ -8,6 +8,7 @@ use tidegate_engines::Caller;
 use tidegate_model::{Error, ErrorKind, Result, TableAccess};
 use tidegate_sql::{Command, QueryPlan, Statement};
 use tidegate_state::{PassedOver, QueryRecord, Recorder, RoutingRecord};
+use uuid::Uuid;
 
 use crate::dispatch::Meter;
 use crate::engines::Member;
@@ -41,6 +42,12 @@ pub(crate) fn storable(text: &str) -> String {
     cut(text, MAX_TEXT_BYTES)
 }
 
+/// Ids that grow with time go to the end of the store's index, where random ones would touch all of it.
+fn ordered_id(request: &Request) -> Uuid {
+    let [_, _, _, _, _, _, random @ ..] = request.router.host().entropy.uuid().into_bytes();
+    uuid::Builder::from_unix_timestamp_millis(request.now.timestamp_millis() as u64, &random).into_uuid()
+}
+
 impl Trace {
     pub fn start(request: &Request) -> Self {
         let routing = RoutingRecord {
@@ -50,7 +57,7 @@ impl Trace {
             ..RoutingRecord::default()
         };
         let mut record = QueryRecord {
-            id: request.router.host().entropy.uuid(),
+            id: ordered_id(request),
             started_at: request.now,
             duration: Duration::ZERO,
             fingerprint: format!("{:016x}", request.statement.fingerprint()),

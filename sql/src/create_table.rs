@@ -52,7 +52,7 @@ impl NewTable {
             name: name_parts(&create.name),
             if_not_exists: create.if_not_exists,
             columns: Schema::new(create.columns.iter().map(column).collect::<Result<Vec<_>>>()?),
-            query: create.query.map(Query),
+            query: create.query.map(|query| Query(query, None)),
             partitioning: Vec::new(),
             sorted_by: Vec::new(),
             properties: HashMap::new(),

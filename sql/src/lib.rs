@@ -20,13 +20,14 @@ mod session_state;
 mod statement;
 mod subqueries;
 pub mod system;
+mod template;
 pub mod text;
 mod time_travel;
 mod workarounds;
 mod write;
 
 pub use bind::types::{JSON, OID, client_type, type_name};
-pub use bind::{Source, TableReference, Tables, target_positions};
+pub use bind::{LakeTable, Recording, Source, TableReference, Tables, target_positions};
 pub use control::*;
 pub use create_table::NewTable;
 pub use error::to_error;
@@ -39,6 +40,7 @@ pub use planner::{Environment, Planner, Target};
 pub use session_state::{evaluate_constant, session_state};
 pub use statement::*;
 pub use subqueries::without_subqueries;
+pub use template::{Pattern, Template};
 pub use text::input::{parse_exactly, parse_text};
 pub use write::*;
 

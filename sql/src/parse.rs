@@ -12,7 +12,7 @@ use crate::control::Words;
 use crate::grammar::Grammar;
 use crate::noise::without_noise;
 use crate::position::Text;
-use crate::{Command, Control, Statement};
+use crate::{Command, Control, Pattern, Statement};
 
 const MAX_BYTES: usize = 16 << 20;
 /// Operators in one chain. Each makes the tree one level deeper, and every pass over it recurses.
@@ -115,7 +115,10 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
         Token::Word(word) if word.keyword != Keyword::NoKeyword => Some(word.value.to_uppercase()),
         _ => None,
     });
-    let command = Command::from_ast(statement, &keywords.collect::<Vec<_>>().join(" "))?;
+    let mut command = Command::from_ast(statement, &keywords.collect::<Vec<_>>().join(" "))?;
+    if let Command::Query(query) = &mut command {
+        query.1 = Pattern::of(Words { tokens, source }, count_parameters(tokens)?);
+    }
     Ok(if explains_route { Command::ExplainRoute(Box::new(command)) } else { command })
 }
 

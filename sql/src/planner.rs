@@ -57,17 +57,11 @@ impl Planner {
     ) -> Result<QueryPlan> {
         let parameters: Vec<_> = parameters.iter().cloned().map(Parameter::Value).collect();
         let (analyzed, schema, reads_system) = self.analyze(query, target, &parameters, environment).await?;
-        let context = Optimizing {
-            state: &self.state,
-            aliases: Arc::default(),
-            now: environment.system.session.transaction_start,
-        };
-        let protected = workarounds::apply(subqueries::without_subqueries(analyzed.clone())?).map_err(to_error)?;
-        let mut optimized = self.state.optimizer().optimize(protected, &context, |_, _| {}).map_err(to_error)?;
+        let mut optimized = self.optimize(&analyzed, environment.system)?;
         if reads_system {
             optimized = Box::pin(system::narrow_loads(optimized, &self.state)).await.map_err(to_error)?;
         }
-        let scans = facts::scans(&analyzed, &optimized, context.now).await?;
+        let scans = facts::scans(&analyzed, &optimized, environment.system.session.transaction_start).await?;
         let is_about_system = reads_system || (scans.is_empty() && calls_system(&analyzed));
         Ok(QueryPlan { analyzed, optimized, schema, scans, is_about_system })
     }
@@ -81,18 +75,37 @@ impl Planner {
         environment: &Environment<'_>,
     ) -> Result<(Vec<DataType>, SchemaRef)> {
         let mut types = declared.to_vec();
-        if types.contains(&None) {
-            let unbound: Vec<_> = types.iter().cloned().map(Parameter::Unbound).collect();
-            let plan = bind::bind(&self.state, query, target, &unbound, environment).await?;
-            bind::infer_parameter_types(&plan, &mut types).map_err(to_error)?;
-        }
+        let unbound: Vec<_> = types.iter().cloned().map(Parameter::Unbound).collect();
+        self.infer(query, target, &unbound, &mut types, environment).await?;
         let types: Vec<_> = types.into_iter().map(|known| known.unwrap_or(DataType::Utf8)).collect();
         let unbound: Vec<_> = types.iter().cloned().map(Some).map(Parameter::Unbound).collect();
         Ok((types, self.analyze(query, target, &unbound, environment).await?.1))
     }
 
+    /// Fills in the `types` that the query implies for its parameters.
+    pub(crate) async fn infer(
+        &self,
+        query: &Query,
+        target: Target<'_>,
+        parameters: &[Parameter],
+        types: &mut [Option<DataType>],
+        environment: &Environment<'_>,
+    ) -> Result<()> {
+        if !types.contains(&None) {
+            return Ok(());
+        }
+        let plan = bind::bind(&self.state, query, target, parameters, environment).await?;
+        bind::infer_parameter_types(&plan, types).map_err(to_error)
+    }
+
+    pub(crate) fn optimize(&self, analyzed: &LogicalPlan, system: &System) -> Result<LogicalPlan> {
+        let context = Optimizing { state: &self.state, aliases: Arc::default(), now: system.session.transaction_start };
+        let protected = workarounds::apply(subqueries::without_subqueries(analyzed.clone())?).map_err(to_error)?;
+        self.state.optimizer().optimize(protected, &context, |_, _| {}).map_err(to_error)
+    }
+
     /// Also says whether the query reads a system table.
-    async fn analyze(
+    pub(crate) async fn analyze(
         &self,
         query: &Query,
         target: Target<'_>,

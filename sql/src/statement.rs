@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use tidegate_model::{Error, ErrorKind, Result, StatementKind};
 
-use crate::{AlterTable, Control, NewTable, RowChange};
+use crate::{AlterTable, Control, NewTable, Pattern, RowChange};
 
 #[derive(Debug)]
 pub struct Statement {
@@ -56,7 +56,14 @@ impl Statement {
 }
 
 #[derive(Debug)]
-pub struct Query(pub(crate) Box<ast::Query>);
+pub struct Query(pub(crate) Box<ast::Query>, pub(crate) Option<Pattern>);
+
+impl Query {
+    /// Only a short query that is a statement by itself has one.
+    pub fn pattern(&self) -> Option<&Pattern> {
+        self.1.as_ref()
+    }
+}
 
 #[derive(Debug)]
 pub struct Insert {
@@ -142,7 +149,7 @@ impl Command {
                     refuse([("ORDER BY or LIMIT in a write", is_ordered)])?;
                     Self::Change(Box::new(RowChange::from_ast(change, query.with.take())?))
                 }
-                _ => Self::Query(Query(query)),
+                _ => Self::Query(Query(query, None)),
             },
             Ast::Update(_) | Ast::Delete(_) | Ast::Merge(_) | Ast::Truncate(_) => {
                 Self::Change(Box::new(RowChange::from_ast(statement, None)?))
@@ -157,7 +164,7 @@ impl Command {
                 }
             }
             Ast::Explain { statement, analyze, format: None, options: None, .. } => match *statement {
-                Ast::Query(query) => Self::Explain { query: Query(query), analyze },
+                Ast::Query(query) => Self::Explain { query: Query(query, None), analyze },
                 _ => return Err(Error::unsupported("EXPLAIN of anything but a query")),
             },
             Ast::Explain { .. } => return Err(Error::unsupported("EXPLAIN with options")),
@@ -214,7 +221,7 @@ impl Insert {
             (with, Some(_)) => source = crate::write::query(with, ast::SetExpr::Query(source)),
         }
         let columns = insert.columns.iter().map(|column| name_parts(column).join(".")).collect();
-        Ok(Self { table: name_parts(&table), columns, source: Query(source) })
+        Ok(Self { table: name_parts(&table), columns, source: Query(source, None) })
     }
 }
 

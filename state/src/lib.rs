@@ -3,6 +3,7 @@
 //! All SQL here runs on both SQLite and Postgres. Times are microseconds since the epoch.
 
 mod approvals;
+mod bulk;
 mod deliveries;
 mod events;
 mod health;

@@ -14,7 +14,7 @@ use tidegate_config::Protocol;
 use tidegate_model::{Result, TableAccess};
 use uuid::Uuid;
 
-use crate::{QueryRecord, State, from_json, instant, micros, stored, to_json};
+use crate::{QueryRecord, State, bulk, from_json, instant, micros, stored, to_json};
 
 /// In microseconds: for clocks that differ, and reports that are sent late.
 const SLACK: i64 = 1_000_000;
@@ -69,6 +69,10 @@ impl Observation {
         accesses.into_iter().enumerate().map(observe).collect()
     }
 
+    fn echoes_until(&self) -> Option<i64> {
+        self.echoes_for.map(|time| self.at.timestamp_micros().saturating_add(micros(time)).saturating_add(SLACK))
+    }
+
     fn is_echo_of(&self, query: &Self) -> bool {
         let (filters, joins) = (&query.access.filters, &query.access.join_keys);
         let is_used =
@@ -85,7 +89,7 @@ impl QueryRecord {
             engine: self.engine.clone(),
             is_by_agent: Protocol::named(&self.protocol) == Some(Protocol::Mcp),
             planning: routing.planning,
-            duration: routing.engine_time.filter(|_| self.error.is_none() && !routing.is_cached),
+            duration: routing.engine_time.filter(|_| self.error.is_none()),
             echoes_for: routing.is_on_cluster.then_some(self.duration),
             ..Observation::default()
         };
@@ -123,9 +127,23 @@ impl State {
         Ok(())
     }
 
+    /// Looks for no echoes. Counts those that were new.
+    pub(crate) async fn store_observations(
+        &self,
+        connection: &mut AnyConnection,
+        scans: &[Observation],
+    ) -> Result<u64> {
+        let into = "table_accesses (table_uuid, started_at, access, recorded_at, draw, query_key, echoes_until)";
+        bulk::insert(connection, into, scans, |insert, scan| {
+            let insert = insert.bind(scan.access.table_uuid.to_string()).bind(scan.at.timestamp_micros());
+            let insert = insert.bind(to_json(scan)?).bind(self.now()).bind((self.host.entropy.bits() >> 33) as i64);
+            Ok(insert.bind(scan.key.clone()).bind(scan.echoes_until()))
+        })
+        .await
+    }
+
     pub(crate) async fn insert_observation(&self, connection: &mut AnyConnection, new: &Observation) -> Result<bool> {
         let (table, at) = (new.access.table_uuid.to_string(), new.at.timestamp_micros());
-        let echoes_until = new.echoes_for.map(|time| at.saturating_add(micros(time)).saturating_add(SLACK));
         if new.source == Source::ScanReports {
             let select =
                 "SELECT access FROM table_accesses WHERE table_uuid = $1 AND echoes_until >= $2 AND started_at <= $3";
@@ -136,13 +154,8 @@ impl State {
                 }
             }
         }
-        let insert =
-            "INSERT INTO table_accesses (table_uuid, started_at, access, recorded_at, draw, query_key, echoes_until)
-            VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING";
-        let insert = sqlx::query(insert).bind(&table).bind(at).bind(to_json(new)?).bind(self.now());
-        let insert = insert.bind((self.host.entropy.bits() >> 33) as i64).bind(new.key.clone()).bind(echoes_until);
-        let is_new = stored(insert.execute(&mut *connection).await)?.rows_affected() > 0;
-        if let Some(until) = echoes_until {
+        let is_new = self.store_observations(connection, std::slice::from_ref(new)).await? > 0;
+        if let Some(until) = new.echoes_until() {
             let select = "SELECT access FROM table_accesses
                 WHERE table_uuid = $1 AND started_at BETWEEN $2 AND $3 AND query_key LIKE 'report %'";
             let select = sqlx::query_scalar(select).bind(&table).bind(at.saturating_sub(SLACK)).bind(until);

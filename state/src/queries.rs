@@ -9,7 +9,7 @@ use tidegate_model::{Result, ScanSize, TableAccess};
 use uuid::Uuid;
 
 use crate::traffic::HOUR;
-use crate::{RoutingRecord, State, instant, micros, stored};
+use crate::{RoutingRecord, State, bulk, instant, micros, stored, to_json};
 
 /// Always named: a SQLite connection from before a migration takes `*` for the columns that it last saw.
 macro_rules! columns {
@@ -21,11 +21,7 @@ macro_rules! columns {
 
 pub(crate) use columns;
 
-const INSERT: &str = concat!(
-    "INSERT INTO queries (",
-    columns!(),
-    ") VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)"
-);
+const QUERIES: &str = concat!("queries (", columns!(), ")");
 const SELECT_LATEST: &str = concat!("SELECT ", columns!(), " FROM queries ORDER BY started_at DESC LIMIT $1");
 
 #[derive(Debug, Clone, PartialEq)]
@@ -76,11 +72,10 @@ impl QueryRecord {
 impl State {
     pub async fn record_queries(&self, records: &[QueryRecord]) -> Result<()> {
         let mut transaction = stored(self.pool.begin().await)?;
-        for record in records {
-            let started_at = record.started_at.timestamp_micros();
-            let insert = sqlx::query(INSERT)
+        bulk::insert(&mut transaction, QUERIES, records, |insert, record| {
+            Ok(insert
                 .bind(record.id.to_string())
-                .bind(started_at)
+                .bind(record.started_at.timestamp_micros())
                 .bind(micros(record.duration))
                 .bind(&record.fingerprint)
                 .bind(&record.sql)
@@ -91,12 +86,16 @@ impl State {
                 .bind(&record.engine)
                 .bind(record.rows as i64)
                 .bind(&record.error)
-                .bind(stored(serde_json::to_string(&record.tables))?)
-                .bind(stored(serde_json::to_string(&record.routing))?);
-            stored(insert.execute(&mut *transaction).await)?;
-            for observation in record.observations() {
-                self.insert_observation(&mut transaction, &observation).await?;
-            }
+                .bind(to_json(&record.tables)?)
+                .bind(to_json(&record.routing)?))
+        })
+        .await?;
+        // A cached result scanned nothing, so it says nothing about how its tables should be laid out.
+        let scans = records.iter().filter(|record| !record.routing.is_cached).flat_map(QueryRecord::observations);
+        let (echoing, silent): (Vec<_>, Vec<_>) = scans.partition(|scan| scan.echoes_for.is_some());
+        self.store_observations(&mut transaction, &silent).await?;
+        for observation in echoing {
+            self.insert_observation(&mut transaction, &observation).await?;
         }
         self.total_queries(&mut transaction, records).await?;
         self.count_traffic(&mut transaction, records).await?;

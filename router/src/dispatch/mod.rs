@@ -17,7 +17,7 @@ use crate::admission::Load;
 use crate::guard::Allowance;
 use crate::live::Phase;
 use crate::pipeline::Request;
-use crate::route::{Outline, Search};
+use crate::route::{Outline, Route, Search};
 use crate::telemetry::Trace;
 
 /// However it ends, the trace gets the route as far as it went.
@@ -104,6 +104,10 @@ impl<'a> Dispatch<'a> {
             };
             return Ok((position, turn, prepared));
         }
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.search.route
     }
 
     pub fn was_held(&self) -> bool {

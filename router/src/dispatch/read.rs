@@ -5,26 +5,48 @@ use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use tidegate_engines::{Answer, Batches, Caller, Prepared, Work};
 use tidegate_model::{ErrorKind, Result};
+use tidegate_sql::QueryPlan;
 
 use super::{Deadline, Dispatch};
+use crate::cache::{CachedResult, ResultKey};
+use crate::live::Phase;
 use crate::native::client_schema;
+use crate::pipeline::Request;
+use crate::route::{Outline, Route, Search};
 use crate::rows::{Flow, conform};
+use crate::telemetry::Trace;
 
 impl Dispatch<'_> {
+    /// None unless the result is there, and the rules and the guards let the query go straight to it.
+    pub async fn read_cached(
+        request: &Request,
+        plan: &QueryPlan,
+        key: &ResultKey,
+        trace: &mut Trace,
+    ) -> Result<Option<Flow>> {
+        let Some(hit) = request.setup.results.get(key) else { return Ok(None) };
+        let mut route = Search::begin(request, Outline::query(plan)).await?.route;
+        if route.refusal.is_some() || route.terms.approval.is_some() || route.group != key.group {
+            return Ok(None);
+        }
+        let flow = serve(&hit, plan, &mut route);
+        trace.note_plan(request, plan);
+        trace.note_route(&route);
+        trace.note_phase(Phase::Running);
+        Ok(Some(flow))
+    }
+
     /// From the result cache if it is there.
     pub async fn read(&mut self, work: &Work) -> Result<Flow> {
         let (request, route) = (self.request, &mut self.search.route);
         let results = &request.setup.results;
         let plan = if let Work::Query(plan) = work { Some(plan) } else { None };
         let key = plan.and_then(|plan| results.key(request, plan, &route.group));
-        let hit = key.as_ref().and_then(|key| results.get(key));
-        if key.is_some() {
-            let result = if hit.is_some() { "hit" } else { "miss" };
-            metrics::counter!("tidegate_result_cache_lookups_total", "result" => result).increment(1);
-        }
-        if let (Some(plan), Some(hit)) = (plan, hit) {
-            (route.engine, route.cached) = (Some(hit.engine.clone()), true);
-            return Ok(Flow { schema: plan.schema.clone(), batches: hit.batches(), deadline: Deadline::default() });
+        if let (Some(plan), Some(key)) = (plan, &key) {
+            match results.get(key) {
+                Some(hit) => return Ok(serve(&hit, plan, route)),
+                None => count_lookup("miss"),
+            }
         }
 
         let mut last_failure = None;
@@ -64,6 +86,16 @@ impl Dispatch<'_> {
             return Ok(Flow { schema, batches, deadline });
         }
     }
+}
+
+fn serve(hit: &CachedResult, plan: &QueryPlan, route: &mut Route) -> Flow {
+    count_lookup("hit");
+    (route.engine, route.cached) = (Some(hit.engine.clone()), true);
+    Flow { schema: plan.schema.clone(), batches: hit.batches(), deadline: Deadline::default() }
+}
+
+fn count_lookup(result: &'static str) {
+    metrics::counter!("tidegate_result_cache_lookups_total", "result" => result).increment(1);
 }
 
 /// Returns once the result is known to begin well. The batches are the whole of it.

@@ -196,7 +196,10 @@ impl Session {
             command => command.kind() == StatementKind::Select,
         };
         if only_reads {
-            return self.router.compute.run(read(request)).await.map(Outcome::Rows);
+            return match request.repeat().await {
+                Some(rows) => rows.map(Outcome::Rows),
+                None => self.router.compute.run(read(request)).await.map(Outcome::Rows),
+            };
         }
         request.check_writable()?;
         let _stop_if_the_client_leaves = request.stop.token.clone().drop_guard();

@@ -49,7 +49,7 @@ impl Session {
                 rest = after;
             }
         }
-        Ok(statements.into_iter().chain(tidegate_sql::parse(rest)?).map(Arc::new).collect())
+        Ok(statements.into_iter().map(Arc::new).chain(setup.statements.parse(rest)?).collect())
     }
 
     /// None if all the text is left to PostgreSQL's parser.

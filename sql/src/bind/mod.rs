@@ -13,6 +13,7 @@ pub(crate) mod names;
 mod operators;
 mod output;
 mod parameters;
+mod recording;
 mod relations;
 mod sources;
 pub(crate) mod syntax;
@@ -38,7 +39,8 @@ pub(crate) use casts::expose_casts;
 pub(crate) use comparison_keys::use_comparison_keys;
 pub use output::target_positions;
 pub(crate) use output::{declared_types, project_output};
-pub(crate) use parameters::{Parameter, infer_parameter_types};
+pub(crate) use parameters::{Parameter, infer_parameter_types, parameter_index};
+pub use recording::{LakeTable, Recording};
 
 use crate::system::System;
 use crate::{Environment, Query, Target, to_error};

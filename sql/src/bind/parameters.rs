@@ -14,17 +14,17 @@ use super::types::client_type;
 #[derive(Debug, Clone)]
 pub(crate) enum Parameter {
     Value(ScalarValue),
-    /// While the statement is only described.
+    /// While the statement is only described, and in a template.
     Unbound(Option<DataType>),
 }
 
-fn index(name: &str) -> Option<usize> {
+pub(crate) fn parameter_index(name: &str) -> Option<usize> {
     name.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
 }
 
 impl Parameter {
     pub(super) fn find(parameters: &[Self], name: &str) -> Result<Expr> {
-        match index(name).and_then(|index| parameters.get(index)) {
+        match parameter_index(name).and_then(|index| parameters.get(index)) {
             Some(Self::Value(value)) => Ok(Expr::Literal(value.clone(), None)),
             Some(Self::Unbound(data_type)) => {
                 let field = data_type.clone().map(|data_type| Arc::new(Field::new("", data_type, true)));
@@ -42,7 +42,7 @@ pub(crate) fn infer_parameter_types(
 ) -> datafusion::common::Result<()> {
     let mut note = |expr: &Expr, implied: Option<&DataType>| {
         if let Expr::Placeholder(parameter) = expr
-            && let Some(slot @ None) = index(&parameter.id).and_then(|index| types.get_mut(index))
+            && let Some(slot @ None) = parameter_index(&parameter.id).and_then(|index| types.get_mut(index))
         {
             let own = parameter.field.as_ref().map(|field| field.data_type()).filter(|own| **own != DataType::Null);
             *slot = own.or(implied).map(|data_type| client_type(data_type, false));

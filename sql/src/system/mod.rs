@@ -102,6 +102,11 @@ impl System {
         Arc::new(Self { session, directory, ..Self::default() })
     }
 
+    /// For a plan that outlives its statement, and must not keep the session alive.
+    pub fn detached(&self) -> Arc<Self> {
+        Self::new(self.session.clone(), None)
+    }
+
     pub fn directory(&self) -> Result<&dyn Directory> {
         self.directory.as_deref().ok_or_else(|| Error::unsupported("a system table outside a session"))
     }

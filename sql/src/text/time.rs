@@ -17,7 +17,10 @@ fn two_digits(number: u64) -> [u8; 2] {
 fn calendar_day(days: i64, out: &mut Vec<u8>) -> bool {
     let in_cycle = NaiveDate::from_epoch_days(days.rem_euclid(DAYS_PER_CYCLE) as i32).unwrap_or_default();
     let year = i64::from(in_cycle.year()) + days.div_euclid(DAYS_PER_CYCLE) * 400;
-    append(out, format_args!("{:04}", if year > 0 { year } else { 1 - year }));
+    match (if year > 0 { year } else { 1 - year }) as u64 {
+        shown @ ..10_000 => out.extend([two_digits(shown / 100), two_digits(shown)].as_flattened()),
+        shown => append(out, format_args!("{shown}")),
+    }
     for part in [in_cycle.month(), in_cycle.day()] {
         out.push(b'-');
         out.extend(two_digits(part.into()));
@@ -33,13 +36,17 @@ pub(super) fn date(days: i32, out: &mut Vec<u8>) {
 
 pub(super) fn clock(micros: u64, out: &mut Vec<u8>) {
     let (seconds, fraction) = (micros / 1_000_000, micros % 1_000_000);
-    append(out, format_args!("{:02}", seconds / 3600));
+    match seconds / 3600 {
+        hours @ ..100 => out.extend(two_digits(hours)),
+        hours => append(out, format_args!("{hours}")),
+    }
     for part in [seconds / 60 % 60, seconds % 60] {
         out.push(b':');
         out.extend(two_digits(part));
     }
     if fraction > 0 {
-        append(out, format_args!(".{fraction:06}"));
+        out.push(b'.');
+        out.extend([fraction / 10_000, fraction / 100, fraction].map(two_digits).as_flattened());
         while out.pop_if(|digit| *digit == b'0').is_some() {}
     }
 }

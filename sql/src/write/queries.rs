@@ -32,7 +32,7 @@ impl RowChange {
     }
 
     pub(super) fn query(&self, body: SetExpr) -> Query {
-        Query(query(self.with.clone(), body))
+        Query(query(self.with.clone(), body), None)
     }
 
     /// Every expression in one query, to infer the parameters' types from.

@@ -8,6 +8,7 @@ mod faulty_trino;
 pub mod fixture;
 mod native;
 mod on_the_rig;
+mod plans;
 mod reload;
 mod replay;
 mod rules;

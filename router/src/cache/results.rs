@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
 use futures::{StreamExt, TryStreamExt, stream};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use tidegate_config::Dialect;
 use tidegate_engines::Batches;
-use tidegate_lake::Masks;
+use tidegate_lake::{Masks, TableVersion};
 use tidegate_model::ByteSize;
 use tidegate_sql::QueryPlan;
 use uuid::Uuid;
@@ -25,18 +23,6 @@ use crate::session::Settings;
 const LARGEST_RESULT: u64 = 16 << 20;
 /// A guess at what an entry takes besides its text, parameters and rows.
 const ENTRY_BYTES: usize = 2 << 10;
-/// The binder turns these into constants, so only the text shows them.
-const CLOCK_WORDS: [&str; 9] = [
-    "now",
-    "current_date",
-    "current_time",
-    "current_timestamp",
-    "localtime",
-    "localtimestamp",
-    "transaction_timestamp",
-    "statement_timestamp",
-    "clock_timestamp",
-];
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -48,16 +34,29 @@ pub(crate) struct Key {
     settings: Arc<Settings>,
     catalog: String,
     user: String,
-    group: String,
+    pub group: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Version {
+pub(super) struct Version {
     table: Uuid,
     snapshot: Option<i64>,
     schema: i32,
     name_mapping: Option<String>,
     masks: Option<Masks>,
+}
+
+impl Version {
+    /// None if the reader's own transaction has added rows to it.
+    pub fn of(version: &TableVersion, masks: Option<&Masks>) -> Option<Self> {
+        (!version.table.has_staged_rows()).then(|| Self {
+            masks: masks.cloned(),
+            table: version.table.uuid(),
+            snapshot: version.snapshot_id(),
+            schema: version.schema.schema_id(),
+            name_mapping: version.table.metadata().properties().get("schema.name-mapping.default").cloned(),
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -86,28 +85,14 @@ impl ResultCache {
     /// None if the cache is off, or the result must not be kept.
     pub fn key(&self, request: &Request, plan: &QueryPlan, group: &str) -> Option<Key> {
         let text = Text::of(request.statement.text(), Dialect::Postgres).body;
-        let reads_staged = plan.scans.iter().any(|scan| scan.table.version.table.has_staged_rows());
-        if self.largest == 0
-            || plan.scans.is_empty()
-            || reads_staged
-            || plan.is_about_system
-            || reads_clock(text)
-            || !is_repeatable(plan)
-        {
+        if self.largest == 0 || plan.scans.is_empty() || !plan.is_repeatable(text) {
             return None;
         }
-        let tables =
-            plan.scans.iter().map(|scan| (&scan.table.version, scan.table.masks())).map(|(version, masks)| Version {
-                masks: masks.cloned(),
-                table: version.table.uuid(),
-                snapshot: version.snapshot_id(),
-                schema: version.schema.schema_id(),
-                name_mapping: version.table.metadata().properties().get("schema.name-mapping.default").cloned(),
-            });
+        let tables = plan.scans.iter().map(|scan| Version::of(&scan.table.stored().version, scan.table.masks()));
         let mut hasher = DefaultHasher::new();
         plan.analyzed.hash(&mut hasher);
         Some(Key {
-            tables: tables.collect(),
+            tables: tables.collect::<Option<_>>()?,
             plan: hasher.finish(),
             text: text.to_owned(),
             parameters: request.parameters.clone(),
@@ -158,22 +143,4 @@ impl Entry {
     pub fn batches(&self) -> Batches {
         stream::iter(self.batches.clone()).map(Ok).boxed()
     }
-}
-
-fn reads_clock(text: &str) -> bool {
-    let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-    words.any(|word| CLOCK_WORDS.iter().any(|clock| word.eq_ignore_ascii_case(clock)))
-}
-
-/// Whether the plan reads nothing but Iceberg snapshots, and calls only functions that always give the same.
-fn is_repeatable(plan: &QueryPlan) -> bool {
-    let stop_if = |is_found: bool| if is_found { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue };
-    let varies = |expr: &Expr| {
-        Ok(matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable))
-    };
-    let walk = plan.analyzed.apply_with_subqueries(|node| match node {
-        LogicalPlan::TableScan(scan) => Ok(stop_if(plan.scan_of(scan).is_none())),
-        node => node.apply_expressions(|expr| expr.exists(varies).map(stop_if)),
-    });
-    matches!(walk, Ok(TreeNodeRecursion::Continue))
 }
