@@ -4,20 +4,19 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
-use futures::TryStreamExt;
 use tidegate_config::Config;
-use tidegate_engines::{Answer, Caller, Engine, NativeStatement, Work};
 use tidegate_lake::{Lake, Rewrite, Stamp, Table};
 use tidegate_model::{ByteSize, Context, ErrorKind, Host, Namespace, Operation, Result, TableName};
 
 use crate::measure::{self, Ratio, Timings, Usage, require};
 use crate::placeholder;
 use crate::rig::SharedLake;
+use crate::server::tidegate;
 use crate::site::{CATALOG, Site};
+use crate::spark::Spark;
 
 const COMMITS: u64 = 50;
 const LEAST_SPEED: f64 = 5.0;
@@ -45,23 +44,17 @@ struct Bench {
     site: Site,
     config: PathBuf,
     lake: Lake,
-    spark: Arc<dyn Engine>,
+    spark: Spark,
     namespace: String,
 }
 
 pub async fn run(options: Options) -> Result<()> {
     let (site, host) = (Site::new()?, Host::system());
-    let (mut shared, path) = (SharedLake::new(&options.rig, &host)?, site.path().join("tidegate.toml"));
+    let mut shared = SharedLake::new(&options.rig, &host)?;
     shared.rig.rest.clone_from(&options.catalog);
-    let text = format!(
-        "policy.snapshot_max_age = '0s'\npolicy.reader_grace = '0s'\nengines.spark = {{ type = 'spark', url = '{}' }}\n\
-         groups.default.engines = ['spark']\n{}",
-        shared.rig.spark,
-        shared.toml()
-    );
-    std::fs::write(&path, text).context(ErrorKind::Io, path.display())?;
-    let config = Config::load(Some(&path))?;
-    let spark = tidegate_engines::open(&config.engines["spark"], &host)?;
+    let path =
+        site.write("tidegate.toml", &shared.toml_with("policy.snapshot_max_age = '0s'\npolicy.reader_grace = '0s'"))?;
+    let (config, spark) = (Config::load(Some(&path))?, Spark::open(&shared)?);
     let bench = Bench { site, config: path, lake: Lake::open(&config, host)?, spark, namespace: shared.namespace };
     let (catalog, namespace) = (bench.lake.catalog(CATALOG)?, Namespace::from_dotted(&bench.namespace));
     catalog.create_namespace(&namespace, Default::default()).await?;
@@ -112,11 +105,8 @@ impl Bench {
             let usage = match by_spark {
                 true => self.with_spark(operation, &name).await?,
                 false => {
-                    let binary = std::env::current_exe()
-                        .context(ErrorKind::Io, "cannot find tidegate")?
-                        .with_file_name("tidegate");
                     let arguments = ["maintain", &name.to_string(), "--only", operation.name(), "--config"];
-                    measure::child(Command::new(binary).args(arguments).arg(&self.config))?
+                    measure::child(tidegate()?.args(arguments).arg(&self.config))?
                 }
             };
             let mut left = BTreeSet::new();
@@ -167,14 +157,7 @@ impl Bench {
         };
         let sql =
             format!("CALL {CATALOG}.system.{procedure}(table => '{name}', max_concurrent_deletes => 4{older_than})");
-        let statement = NativeStatement { sql, catalog: CATALOG.into(), schema: None, may_write: true };
-        let prepared = self.spark.prepare(&Work::Native(Arc::new(statement))).await;
-        let prepared = prepared.map_err(|declined| ErrorKind::Unavailable.error(declined.0))?;
-        let (caller, started) = (Caller { user: "bench".into(), query_id: name.table.clone() }, Instant::now());
-        if let Answer::Rows { batches, .. } = prepared.run(&caller).await? {
-            batches.try_collect::<Vec<_>>().await?;
-        }
-        Ok(Usage { seconds: started.elapsed().as_secs_f64(), peak_memory: ByteSize(0) })
+        Ok(Usage { seconds: self.spark.time(sql).await?, peak_memory: ByteSize(0) })
     }
 }
 

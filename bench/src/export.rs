@@ -3,7 +3,6 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use arrow_flight::sql::client::FlightSqlServiceClient;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use tidegate_model::{ByteSize, Context, ErrorKind, Result};
@@ -60,7 +59,7 @@ async fn peak_memory(toml: &str, protocol: &str, rows: u64, options: &Options) -
     let session = server.connect().await?;
     let mut arrivals = match protocol {
         "postgres" => session.stream(&sql).await?.map_ok(|_| 1).boxed(),
-        "flight" => over_flight(server.port(protocol)?, sql).await?,
+        "flight" => server.over_flight(&sql).await?.map_ok(|batch| batch.num_rows() as u64).boxed(),
         _ => over_mysql(server.port(protocol)?, &sql)?,
     };
     let (start, mut count, mut paced) = (Instant::now() + FIRST_PAUSE, 0, 0);
@@ -74,17 +73,6 @@ async fn peak_memory(toml: &str, protocol: &str, rows: u64, options: &Options) -
     }
     require(count == rows, &format!("{protocol} gave {count} rows of {rows}"))?;
     server.peak_memory()
-}
-
-async fn over_flight(port: u16, sql: String) -> Result<Arrivals> {
-    const FAILED: &str = "the Flight client failed";
-    let endpoint = tonic::transport::Endpoint::from_shared(format!("http://127.0.0.1:{port}"));
-    let channel = endpoint.context(ErrorKind::Internal, FAILED)?.connect_lazy();
-    let mut client = FlightSqlServiceClient::new(channel);
-    let info = client.execute(sql, None).await.context(ErrorKind::Internal, FAILED)?;
-    let ticket = info.endpoint.into_iter().find_map(|endpoint| endpoint.ticket).unwrap_or_default();
-    let batches = client.do_get(ticket).await.context(ErrorKind::Internal, FAILED)?;
-    Ok(batches.map(|batch| Ok(batch.context(ErrorKind::Internal, FAILED)?.num_rows() as u64)).boxed())
 }
 
 /// Through MariaDB's command-line client, which prints a line for each row.

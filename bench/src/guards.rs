@@ -32,7 +32,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let site = Site::new()?;
-    let toml = format!("policy.mode = 'off'\ncache.results = '0B'\n{}", site.catalog());
+    let toml = format!("policy.mode = 'off'\n{}", site.catalog());
     let servers = [Server::over(&toml, "public").await?, Server::over(&(toml + GUARDS), "public").await?];
     let sessions = [servers[0].connect().await?, servers[1].connect().await?];
     let columns = "n AS id, 'customer ' || n AS name, n || '@example.com' AS email, (n * 1999)::text AS phone";

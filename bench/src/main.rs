@@ -1,16 +1,15 @@
 //! Benchmarks beside peers, one subcommand each. `docs/performance.md` gives their methods and results.
 
 mod cleanup;
-mod compaction;
 mod console;
 mod duckdb;
 mod export;
 mod guards;
 mod lake_tables;
 mod layouts;
-mod lineitem;
 mod measure;
 mod mixed;
+mod peers;
 mod placeholder;
 mod planning;
 mod rig;
@@ -18,6 +17,8 @@ mod scan;
 mod sensing;
 mod server;
 mod site;
+mod snapshots;
+mod spark;
 mod tpch_table;
 mod trino;
 
@@ -32,8 +33,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// Benchmarks of tidegate beside its peers.
 #[derive(Parser)]
 enum Benchmark {
-    /// Sort compaction of TPC-H lineitem, beside DuckDB's COPY (… ORDER BY …).
-    Compaction(compaction::Options),
+    /// The compactor and the router, beside Spark, Trino, DuckDB, PostgreSQL and PgBouncer.
+    Peers(peers::Options),
     /// TPC-H through the Iceberg scan, beside DataFusion on the same files as bare Parquet.
     Scan(scan::Options),
     /// Planning a lookup on a warm table of many files, beside PyIceberg.
@@ -63,7 +64,7 @@ enum Benchmark {
 #[tokio::main]
 async fn main() -> ExitCode {
     let result = match Benchmark::parse() {
-        Benchmark::Compaction(options) => compaction::run(options).await,
+        Benchmark::Peers(options) => peers::run(options).await,
         Benchmark::Scan(options) => scan::run(options).await,
         Benchmark::Planning(options) => planning::run(options).await,
         Benchmark::Trino(options) => trino::run(options).await,

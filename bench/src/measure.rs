@@ -51,6 +51,13 @@ impl Timings {
         let last = seconds.len().saturating_sub(1);
         Self { median: at(last / 2).midpoint(at(last.div_ceil(2))), fastest: at(0), slowest: at(last) }
     }
+
+    pub fn in_fitting_unit(&self) -> String {
+        let mut units = [("s", 1.0), ("ms", 1e3)].into_iter();
+        let (unit, factor) = units.find(|(_, factor)| self.median * factor >= 0.5).unwrap_or(("µs", 1e6));
+        let [median, fastest, slowest] = [self.median, self.fastest, self.slowest].map(|seconds| seconds * factor);
+        format!("{median:.2} {unit} ({fastest:.2} to {slowest:.2})")
+    }
 }
 
 impl Display for Timings {

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 use std::process::Stdio;
 use std::time::Instant;
 
-use futures::{Stream, TryStreamExt};
+use arrow::array::RecordBatch;
+use arrow_flight::sql::client::FlightSqlServiceClient;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
 use tidegate_model::{ByteSize, Context, Error, ErrorKind, Result};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
@@ -31,23 +34,31 @@ pub struct Server {
     site: Site,
 }
 
+/// The one that was built beside this program.
+pub fn tidegate() -> Result<std::process::Command> {
+    let own = std::env::current_exe().context(ErrorKind::Io, "cannot find tidegate")?;
+    Ok(std::process::Command::new(own.with_file_name("tidegate")))
+}
+
 impl Server {
-    /// `routing` is the config's engines and groups.
+    /// `routing` is more of the config.
     pub async fn start(lake: &SharedLake, routing: &str) -> Result<Self> {
-        Self::over(&format!("{}{routing}", lake.toml()), &lake.namespace).await
+        Self::over(&lake.toml_with(routing), &lake.namespace).await
     }
 
-    /// `toml` is the config but for its listeners.
+    /// `toml` is the config but for its listeners. The result cache is off unless that sets it.
     pub async fn over(toml: &str, namespace: &str) -> Result<Self> {
+        Self::in_role("all", toml, namespace).await
+    }
+
+    pub async fn in_role(role: &str, toml: &str, namespace: &str) -> Result<Self> {
         let site = Site::new()?;
-        let config = site.path().join("tidegate.toml");
+        let results = if toml.contains("cache.results") { "" } else { "cache.results = '0B'\n" };
         let listen = LISTENERS.map(|name| format!("listen.{name} = '127.0.0.1:0'\n")).concat();
-        std::fs::write(&config, listen + toml).context(ErrorKind::Io, config.display())?;
-        let program =
-            std::env::current_exe().context(ErrorKind::Io, "cannot find tidegate")?.with_file_name("tidegate");
-        let mut command = Command::new(&program);
-        command.args(["serve", "--config"]).arg(config).env("RUST_LOG", "warn").stdout(Stdio::piped());
-        let mut process = command.kill_on_drop(true).spawn().context(ErrorKind::Io, program.display())?;
+        let (config, mut command) =
+            (site.write("tidegate.toml", &(listen + results + toml))?, Command::from(tidegate()?));
+        command.args(["serve", "--role", role, "--config"]).arg(config).env("RUST_LOG", "warn").stdout(Stdio::piped());
+        let mut process = command.kill_on_drop(true).spawn().context(ErrorKind::Io, "cannot run tidegate")?;
         let ended = || ErrorKind::Unavailable.error("tidegate ended before it was ready");
         let mut lines = BufReader::new(process.stdout.take().ok_or_else(ended)?).lines();
         let mut ports = HashMap::new();
@@ -82,23 +93,50 @@ impl Server {
 
     /// Runs a command of `tidegate` under this server's config.
     pub fn command(&self, arguments: &[&str]) -> Result<()> {
-        let program =
-            std::env::current_exe().context(ErrorKind::Io, "cannot find tidegate")?.with_file_name("tidegate");
         let config = self.site.path().join("tidegate.toml");
-        crate::measure::child(std::process::Command::new(program).args(arguments).arg("--config").arg(config)).map(drop)
+        crate::measure::child(tidegate()?.args(arguments).arg("--config").arg(config)).map(drop)
+    }
+
+    /// Of its Postgres endpoint, as libpq takes them.
+    pub fn settings(&self) -> Result<String> {
+        Ok(format!("{} port={}", self.settings, self.port("postgres")?))
     }
 
     pub async fn connect(&self) -> Result<Session> {
-        let settings = format!("{} port={}", self.settings, self.port("postgres")?);
-        let (client, connection) = tokio_postgres::connect(&settings, NoTls).await.map_err(failure)?;
-        tokio::spawn(connection);
-        Ok(Session(client))
+        Session::open(&self.settings()?).await
+    }
+
+    pub async fn over_flight(&self, sql: &str) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        const FAILED: &str = "the Flight client failed";
+        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://127.0.0.1:{}", self.port("flight")?));
+        let mut client = FlightSqlServiceClient::new(endpoint.context(ErrorKind::Internal, FAILED)?.connect_lazy());
+        let info = client.execute(sql.to_owned(), None).await.context(ErrorKind::Internal, FAILED)?;
+        let ticket = info.endpoint.into_iter().find_map(|endpoint| endpoint.ticket).unwrap_or_default();
+        let batches = client.do_get(ticket).await.context(ErrorKind::Internal, FAILED)?;
+        Ok(batches.map(|batch| batch.context(ErrorKind::Internal, FAILED)).boxed())
     }
 }
 
 pub struct Session(Client);
 
 impl Session {
+    pub async fn open(settings: &str) -> Result<Self> {
+        let (client, connection) = tokio_postgres::connect(settings, NoTls).await.map_err(failure)?;
+        tokio::spawn(connection);
+        Ok(Self(client))
+    }
+
+    /// Passes on each row's first value, as text.
+    pub async fn each_row(&self, sql: &str, mut visit: impl FnMut(&str)) -> Result<()> {
+        let mut messages = std::pin::pin!(self.0.simple_query_raw(sql).await.map_err(failure)?);
+        while let Some(message) = messages.try_next().await.map_err(failure)? {
+            if let SimpleQueryMessage::Row(row) = message {
+                visit(row.get(0).unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
     pub async fn stream(&self, sql: &str) -> Result<impl Stream<Item = Result<tokio_postgres::Row>> + use<>> {
         Ok(self.0.query_raw(sql, [0; 0]).await.map_err(failure)?.map_err(failure))
     }

@@ -1,6 +1,6 @@
 //! A lake in a temporary folder, and queries planned on it as the router plans them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 
 use chrono::{DateTime, TimeDelta, Utc};
@@ -40,6 +40,11 @@ impl Site {
         self.0.path()
     }
 
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let path = self.path().join(name);
+        std::fs::write(&path, text).context(ErrorKind::Io, path.display()).map(|()| path)
+    }
+
     /// Its catalog, as a line of a config.
     pub fn catalog(&self) -> String {
         let folder = self.path().display();
@@ -50,10 +55,8 @@ impl Site {
 
     /// The defaults, but for `settings`, which are dotted keys.
     pub fn config(&self, settings: &str) -> Result<Config> {
-        let path = self.path().join("tidegate.toml");
         let text = format!("state.url = 'sqlite://{}/state.db'\n{}{settings}", self.path().display(), self.catalog());
-        std::fs::write(&path, text).context(ErrorKind::Io, path.display())?;
-        Config::load(Some(&path))
+        Config::load(Some(&self.write("tidegate.toml", &text)?))
     }
 }
 

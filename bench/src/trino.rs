@@ -100,7 +100,7 @@ fn queries(options: &Options) -> Result<Vec<(String, String)>> {
 }
 
 /// Trino rounds averages and quotients to fewer digits than tidegate, so decimals are compared to Trino's last one.
-fn agree(mut ours: Vec<Row>, mut theirs: Vec<Row>) -> bool {
+pub fn agree(mut ours: Vec<Row>, mut theirs: Vec<Row>) -> bool {
     let is_rounded = |ours: &str, theirs: &str| {
         let decimals = theirs.split_once('.')?.1.len();
         let difference = (ours.parse::<f64>().ok()? - theirs.parse::<f64>().ok()?).abs();

@@ -12,7 +12,7 @@ use super::events::{Events, drift, drifting_kind};
 use super::rivals;
 use super::subject::{Reading, Subject, read};
 use crate::measure::require;
-use crate::{lineitem, tpch_table};
+use crate::{snapshots, tpch_table};
 
 const TEST_QUERIES: usize = 400;
 /// Until the day on which the worker changes the layout in the stability benchmark.
@@ -151,7 +151,7 @@ async fn compare(subject: &Subject, workload: Workload, options: &Options) -> Re
     for (key, columns) in
         ["sort_by", "zorder_by"].into_iter().zip(rivals::search(&original.current(), &tests, row_groups).await?)
     {
-        lineitem::roll_back(&subject.lake, &original).await?;
+        snapshots::roll_back(&subject.lake, &original).await?;
         compact(&subject.maintainer(&format!("{policy}policy.{key} = {columns:?}")).await?.0, subject).await?;
         rivals.push(measure(&format!("{key} {}", columns.join(", "))).await?.0);
     }
