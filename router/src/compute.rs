@@ -1,7 +1,11 @@
 //! The runtime that plans and runs queries, apart from the one that serves sockets.
+//!
+//! Work starts at once, and is boxed: these futures are large, and each one that held another would copy it.
 
+use futures::FutureExt;
 use tidegate_model::{Context, ErrorKind, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinError;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Passes over the deepest expression that the parser admits recurse this far. Untouched stack costs no memory.
@@ -22,17 +26,24 @@ impl Compute {
     }
 
     /// Stops the work if the caller goes away. A panic in it fails only this call.
-    pub async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-        AbortOnDropHandle::new(self.handle.spawn(work)).await.context(ErrorKind::Internal, "the statement failed")?
+    pub fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
+        AbortOnDropHandle::new(self.handle.spawn(work.boxed())).map(outcome)
     }
 
     /// For work that must end cleanly, whatever its caller does.
-    pub async fn run_to_end<T: Send + 'static>(
+    pub fn run_to_end<T: Send + 'static>(
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
-    ) -> Result<T> {
-        self.handle.spawn(work).await.context(ErrorKind::Internal, "the statement failed")?
+    ) -> impl Future<Output = Result<T>> {
+        self.handle.spawn(work.boxed()).map(outcome)
     }
+}
+
+fn outcome<T>(ended: Result<Result<T>, JoinError>) -> Result<T> {
+    ended.context(ErrorKind::Internal, "the statement failed")?
 }
 
 impl Drop for Compute {

@@ -14,7 +14,6 @@ use tidegate_sql::{Command, Environment, Query, QueryPlan, Statement, Target, Wr
 
 use crate::dispatch::{Dispatch, Effect};
 use crate::route::{Outline, Search};
-use crate::rows::Flow;
 use crate::session::{Identity, Settings, Stop, Transaction};
 use crate::setup::Setup;
 use crate::telemetry::Trace;
@@ -52,8 +51,10 @@ impl Request {
             }
             Ok(flow)
         };
-        let flow = self.unless_cancelled(run).await;
-        self.rows(flow, trace)
+        match self.unless_cancelled(run).await {
+            Ok(flow) => Ok(Rows::stream(flow, trace, self.stop.clone())),
+            Err(error) => Err(trace.fail(error)),
+        }
     }
 
     /// The same for a query that was planned before and takes no work. None for any other, and nothing has then happened.
@@ -61,26 +62,17 @@ impl Request {
         let Command::Query(_) = self.statement.command() else { return None };
         let repeat = self.stop.token.run_until_cancelled(self.setup.repeats.recall(self)).await??;
         let (plan, mut trace) = (&repeat.plan, Trace::start(self));
-        let flow = self.unless_cancelled(async {
-            match &repeat.result {
-                Some(key) => Dispatch::read_cached(self, plan, key, &mut trace).await,
-                None => {
-                    let mut dispatch = Dispatch::begin(self, Outline::query(plan), &mut trace).await?;
-                    dispatch.read(&Work::Query(plan.clone())).await.map(Some)
-                }
-            }
-        });
-        let Some(flow) = flow.await.transpose() else {
-            trace.discard();
-            return None;
+        let batches = match &repeat.result {
+            Some(key) => self.unless_cancelled(Dispatch::read_cached(self, plan, key, &mut trace)).await.transpose(),
+            None => Some(self.unless_cancelled(Dispatch::read_whole(self, plan, &mut trace)).await),
         };
-        Some(self.rows(flow, trace))
-    }
-
-    fn rows(&self, flow: Result<Flow>, trace: Trace) -> Result<Rows> {
-        match flow {
-            Ok(flow) => Ok(Rows::stream(flow, trace, self.stop.clone())),
-            Err(error) => Err(trace.fail(error)),
+        match batches {
+            Some(Ok(batches)) => Some(Ok(Rows::at_hand(plan.schema.clone(), batches, trace, self.stop.clone()))),
+            Some(Err(error)) => Some(Err(trace.fail(error))),
+            None => {
+                trace.discard();
+                None
+            }
         }
     }
 
@@ -181,8 +173,8 @@ impl Request {
         }
     }
 
-    pub async fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        self.stop.bound(Box::pin(work)).await
+    pub fn unless_cancelled<T>(&self, work: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+        self.stop.bound(Box::pin(work))
     }
 
     pub fn config(&self) -> &Config {

@@ -80,6 +80,23 @@ impl Rows {
         Self::new(schema, Tag::Counted("SELECT"), batches.boxed())
     }
 
+    /// For a result that is whole already, and holds nothing that a stalled reader could block.
+    pub(crate) fn at_hand(schema: SchemaRef, batches: Vec<RecordBatch>, trace: Trace, cancel: Stop) -> Self {
+        let (mut batches, mut trace) = (batches.into_iter().filter(|batch| batch.num_rows() > 0), Some(trace));
+        let next = move || match batches.next() {
+            Some(_) if cancel.token.is_cancelled() => Some(Err(trace.take()?.fail(cancel.error()))),
+            Some(batch) => {
+                trace.as_mut()?.note_rows(batch.num_rows());
+                Some(Ok(batch))
+            }
+            None => {
+                trace.take()?.succeed();
+                None
+            }
+        };
+        Self::new(schema, Tag::Counted("SELECT"), stream::iter(std::iter::from_fn(next)).boxed())
+    }
+
     pub(crate) fn tagged(self, tag: Tag) -> Self {
         Self { tag, ..self }
     }

@@ -20,12 +20,19 @@ pub(crate) async fn insert<T>(
     bind: impl for<'q> Fn(Insert<'q>, &T) -> Result<Insert<'q>>,
 ) -> Result<u64> {
     let (width, mut inserted) = (into.split(',').count(), 0);
+    let is_sqlite = connection.backend_name() == "SQLite";
     while let Some(power) = rows.len().min(MOST_ROWS).checked_ilog2() {
         let now;
         (now, rows) = rows.split_at(1 << power);
         let mut sql = format!("INSERT INTO {into} VALUES (");
         for number in 1..=now.len() * width {
-            sql.extend(["$", itoa::Buffer::new().format(number), if number % width == 0 { "),(" } else { "," }]);
+            // SQLite would search a list for the name of each numbered parameter.
+            if is_sqlite {
+                sql.push('?')
+            } else {
+                sql += &format!("${number}")
+            }
+            sql += if number % width == 0 { "),(" } else { "," };
         }
         sql.replace_range(sql.len() - ",(".len().., " ON CONFLICT DO NOTHING");
         let insert = now.iter().try_fold(sqlx::query(AssertSqlSafe(sql)), &bind)?;

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use moka::sync::Cache;
 use tidegate_model::{ByteSize, TableName};
@@ -22,7 +23,8 @@ const MAX_TEXT_BYTES: usize = 8 << 10;
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Key {
     text: String,
-    parameters: Vec<ScalarValue>,
+    /// A value's own equality overlooks a time zone.
+    parameters: Vec<(ScalarValue, DataType)>,
     /// With the user's name.
     settings: Arc<Settings>,
     catalog: String,
@@ -48,7 +50,7 @@ impl Key {
         let bytes = text.len() + request.parameters.iter().map(ScalarValue::size).sum::<usize>();
         (bytes <= MAX_TEXT_BYTES).then(|| Self {
             text: text.to_owned(),
-            parameters: request.parameters.clone(),
+            parameters: request.parameters.iter().map(|value| (value.clone(), value.data_type())).collect(),
             settings: request.settings.clone(),
             catalog: request.identity.catalog.clone(),
         })

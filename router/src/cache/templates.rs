@@ -19,7 +19,8 @@ const LIFETIME: Duration = Duration::from_secs(600);
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Key {
     text: String,
-    slot_types: Vec<DataType>,
+    /// Of the slots and of the fixed values, whose own equality overlooks a time zone.
+    types: Vec<DataType>,
     fixed: Vec<ScalarValue>,
     /// With the user's name.
     settings: Arc<Settings>,
@@ -55,7 +56,7 @@ impl Templates {
         };
         let key = Key {
             text: pattern.text.clone(),
-            slot_types: values.iter().map(ScalarValue::data_type).collect(),
+            types: values.iter().chain(&fixed).map(ScalarValue::data_type).collect(),
             fixed,
             settings: request.settings.clone(),
             catalog: request.identity.catalog.clone(),

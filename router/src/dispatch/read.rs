@@ -1,5 +1,7 @@
 //! Running a read. Until its first row is in hand, an engine's failure moves it to the next engine.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -23,7 +25,7 @@ impl Dispatch<'_> {
         plan: &QueryPlan,
         key: &ResultKey,
         trace: &mut Trace,
-    ) -> Result<Option<Flow>> {
+    ) -> Result<Option<Vec<RecordBatch>>> {
         let Some(hit) = request.setup.results.get(key) else { return Ok(None) };
         let mut route = Search::begin(request, Outline::query(plan)).await?.route;
         if route.refusal.is_some() || route.terms.approval.is_some() || route.group != key.group {
@@ -33,7 +35,14 @@ impl Dispatch<'_> {
         trace.note_plan(request, plan);
         trace.note_route(&route);
         trace.note_phase(Phase::Running);
-        Ok(Some(flow))
+        flow.batches.try_collect().await.map(Some)
+    }
+
+    /// For a small result.
+    pub async fn read_whole(request: &Request, plan: &Arc<QueryPlan>, trace: &mut Trace) -> Result<Vec<RecordBatch>> {
+        let mut dispatch = Dispatch::begin(request, Outline::query(plan), trace).await?;
+        let flow = dispatch.read(&Work::Query(plan.clone())).await?;
+        flow.deadline.bound(flow.batches.try_collect()).await
     }
 
     /// From the result cache if it is there.

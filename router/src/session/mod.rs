@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
+use futures::future::BoxFuture;
 use tidegate_config::{Dialect, Principal, Protocol};
 use tidegate_engines::Work;
 use tidegate_model::{Error, ErrorKind, Result, StatementKind};
@@ -206,12 +207,14 @@ impl Session {
         self.router.compute.run_to_end(write(request)).await
     }
 
-    pub async fn explain_route(&mut self, sql: &str) -> Result<Route> {
-        let request = self.only_request(sql)?;
-        let witness = self.witness(&request.statement);
-        let route =
-            self.router.compute.run(async move { request.explain_route(request.statement.command()).await }).await;
-        witness.of(self.concealed(route)).await
+    pub fn explain_route<'a>(&'a mut self, sql: &'a str) -> BoxFuture<'a, Result<Route>> {
+        Box::pin(async move {
+            let request = self.only_request(sql)?;
+            let witness = self.witness(&request.statement);
+            let route =
+                self.router.compute.run(async move { request.explain_route(request.statement.command()).await }).await;
+            witness.of(self.concealed(route)).await
+        })
     }
 
     /// What an engine would be given for the statement.
@@ -232,7 +235,7 @@ impl Session {
         self.settings.style()
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Arc<Settings> {
         &self.settings
     }
 

@@ -96,7 +96,7 @@ impl Session {
         if self.transaction_status() != TransactionStatus::Idle {
             return Ok(());
         }
-        self.end_block(true).await.map(drop)
+        Box::pin(self.end_block(true)).await.map(drop)
     }
 
     /// Fails the block, as an error does in PostgreSQL. A frontend calls this for its own errors too.

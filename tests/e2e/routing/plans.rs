@@ -2,6 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use tokio_postgres::types::Type;
 
 use super::fixture::{latest, start, start_empty};
 use crate::harness::{Client, Server};
@@ -126,5 +127,12 @@ async fn constants_are_kept_only_for_the_same_session_values() {
         }
     }
     assert_eq!(varying.len(), 20);
+    let midnight = std::time::SystemTime::UNIX_EPOCH;
+    for (sent_as, shown) in [(Type::TIMESTAMP, "1970-01-01 00:00:00"), (Type::TIMESTAMPTZ, "1970-01-01 09:00:00+09")] {
+        let statement = client.prepare_typed("SELECT $1::text", &[sent_as]).await.unwrap();
+        for _ in 0..5 {
+            assert_eq!(client.query_one(&statement, &[&midnight]).await.unwrap().get::<_, &str>(0), shown);
+        }
+    }
     assert_eq!(client.rows("SELECT count(*) FROM tidegate.queries WHERE sql = 'SELECT current_user'").await, ["20"]);
 }

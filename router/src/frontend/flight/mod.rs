@@ -21,6 +21,7 @@ use std::time::Duration;
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use tidegate_model::{Context, ErrorKind, Result};
 use tokio::net::TcpListener;
 use tonic::transport::Server;
@@ -32,7 +33,12 @@ use crate::Router;
 /// Pings find the clients that have vanished without closing their connections.
 const PING_INTERVAL: Duration = Duration::from_secs(60);
 
-pub async fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
+/// Boxed for the same reason as [`super::postgres::serve`].
+pub fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> BoxFuture<'static, Result<()>> {
+    Box::pin(listen(listener, router, endpoint))
+}
+
+async fn listen(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
     let service = FlightServiceServer::new(Service::new(router, endpoint.clone()));
     let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
     let serving = server.serve_with_incoming_shutdown(

@@ -14,6 +14,7 @@ use super::request::{Formats, Request};
 use super::rows;
 use super::types::row_description;
 use crate::frontend::wire::{Failure, Flow, Wire};
+use crate::session::Settings;
 use crate::{Outcome, Rows, Session, TransactionStatus};
 
 pub struct Connection<'a> {
@@ -22,12 +23,12 @@ pub struct Connection<'a> {
     /// The unnamed one goes by the empty name. One that has begun to give rows is also a cursor of the session.
     pub(super) portals: HashMap<String, Portal>,
     /// The settings as the client last heard them.
-    reported: Vec<(&'static str, String)>,
+    reported: Option<Arc<Settings>>,
 }
 
 impl<'a> Connection<'a> {
     pub fn new(wire: &'a mut Wire, session: Session) -> Self {
-        Self { wire, session, portals: HashMap::new(), reported: Vec::new() }
+        Self { wire, session, portals: HashMap::new(), reported: None }
     }
 
     pub async fn run(mut self) -> Flow {
@@ -69,10 +70,10 @@ impl<'a> Connection<'a> {
     async fn answer(&mut self, tag: u8, body: &[u8]) -> Flow {
         match Request::decode(tag, body)? {
             Request::Query(sql) => self.query(sql).await,
-            Request::Parse { name, sql, declared } => self.parse(name, sql, &declared).await,
+            Request::Parse { name, sql, declared } => Box::pin(self.parse(name, sql, &declared)).await,
             Request::Bind(bind) => Ok(self.bind(bind)?),
             Request::Describe(target) => Ok(self.describe(target)?),
-            Request::Execute { portal, limit } => self.execute(portal, limit).await,
+            Request::Execute { portal, limit } => Box::pin(self.execute(portal, limit)).await,
             Request::Close(target) => Ok(self.close(target)?),
             Request::Flush => self.wire.flush().await,
             Request::Sync => Ok(()),
@@ -111,11 +112,13 @@ impl<'a> Connection<'a> {
         parameters: Vec<ScalarValue>,
     ) -> Flow<Option<Rows>> {
         let tag = match statement.command() {
-            Command::Control(Control::CopyOut { query, options }) => self.copy_out(query, parameters, options).await?,
-            Command::Control(Control::CopyIn(copy)) => self.copy_in(copy).await?,
+            Command::Control(Control::CopyOut { query, options }) => {
+                Box::pin(self.copy_out(query, parameters, options)).await?
+            }
+            Command::Control(Control::CopyIn(copy)) => Box::pin(self.copy_in(copy)).await?,
             command => {
                 if let Command::Control(Control::Fetch { name, .. } | Control::Close(Some(name))) = command {
-                    self.open_portal(name).await?;
+                    Box::pin(self.open_portal(name)).await?;
                 }
                 match self.run_statement(statement, parameters).await? {
                     Outcome::Rows(rows) => return Ok(Some(rows)),
@@ -165,11 +168,13 @@ impl<'a> Connection<'a> {
         if !self.session.is_in_any_block() {
             self.portals.clear();
         }
-        let settings: Vec<_> = self.session.settings().reported().collect();
-        for (name, value) in settings.iter().filter(|setting| !self.reported.contains(setting)) {
-            self.wire.send(ParameterStatus::new((*name).to_owned(), value.replace('\0', "")))?;
+        let settings = self.session.settings();
+        if !self.reported.as_ref().is_some_and(|reported| Arc::ptr_eq(reported, settings)) {
+            let known: Vec<_> = self.reported.replace(settings.clone()).iter().flat_map(|old| old.reported()).collect();
+            for (name, value) in settings.reported().filter(|setting| !known.contains(setting)) {
+                self.wire.send(ParameterStatus::new(name.to_owned(), value.replace('\0', "")))?;
+            }
         }
-        self.reported = settings;
         self.wire.send(ReadyForQuery::new(status))?;
         self.wire.flush().await
     }
