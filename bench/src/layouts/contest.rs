@@ -15,7 +15,7 @@ use crate::measure::require;
 use crate::{snapshots, tpch_table};
 
 const TEST_QUERIES: usize = 400;
-/// Until the day on which the worker changes the layout in the stability benchmark.
+/// Until the worker has changed the layout in the stability benchmark.
 const DAYS_OF_DRIFT: usize = 31;
 const GREATEST_RATIO: f64 = 1.05;
 const GREATEST_RATIO_ON_EVENTS: f64 = 0.5;

@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, default_value_t = 3000, value_parser = clap::value_parser!(i64).range(100..))]
     files: i64,
     /// The loop is run for each. The bounds hold for the last, and bin-packing takes the first.
-    #[arg(long, value_name = "SIZE", value_delimiter = ',', default_value = "1MiB,256KiB")]
+    #[arg(long, value_name = "SIZE", value_delimiter = ',', default_value = "256KiB")]
     target_file_sizes: Vec<String>,
     #[arg(long, default_value = "3")]
     rounds: NonZeroUsize,

@@ -1,6 +1,6 @@
 //! Kinds of queries that have ended. Decay alone would have a layout serve them for weeks, at the cost of the others.
 //!
-//! A kind has ended once it has been missed for a half-life, and for twice as long as any kind that came back. So a
+//! A kind has ended once it has been missed for two half-lives, and for twice as long as any kind that came back. So a
 //! workload that swings loses a kind only in its first long absence.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +25,7 @@ pub(super) fn without_ended(mut sample: Vec<Observation>, half_life: Duration) -
     };
     let returns = places.values().flat_map(|own| own.windows(2).zip(1..));
     let longest = returns.filter_map(|(pair, count)| absence(count, pair[0], pair[1])).max().unwrap_or_default();
-    let patience = TimeDelta::from_std(half_life).unwrap_or(TimeDelta::MAX).max(longest * 2);
+    let patience = TimeDelta::from_std(half_life.saturating_mul(2)).unwrap_or(TimeDelta::MAX).max(longest * 2);
     let has_ended = |own: &[usize]| absence(own.len(), own[own.len() - 1], sample.len() - 1) > Some(patience);
     let ended: BTreeSet<_> = places.iter().filter(|(_, own)| has_ended(own)).map(|(kind, _)| kind).collect();
     sample.retain(|query| !ended.contains(&shape(&query.access)));
@@ -47,13 +47,13 @@ mod tests {
                 TableAccess { filters: vec![Filter::hiding(column, FilterOperator::Eq, 1)], ..Default::default() };
             vec![Observation { at: DateTime::UNIX_EPOCH + TimeDelta::days(day), access, ..Default::default() }; per_day]
         };
-        let sample = without_ended((0..).zip(days.bytes()).flat_map(query).collect(), Duration::from_secs(3 * 86_400));
+        let sample = without_ended((0..).zip(days.bytes()).flat_map(query).collect(), Duration::from_secs(36 * 3600));
         let names: BTreeSet<_> = sample.iter().map(|query| query.access.filters[0].column.name.as_str()).collect();
         names.into_iter().collect()
     }
 
     #[test]
-    fn a_kind_ends_after_a_half_life_unless_kinds_come_back_or_it_was_rare() {
+    fn a_kind_ends_after_two_half_lives_unless_kinds_come_back_or_it_was_rare() {
         assert_eq!([left("aaabbbb", 20), left("aaabbbbb", 20), left("aaabbbbb", 2)], ["ab", "b", "ab"]);
         assert_eq!([left("aabbbbaabbbbbbbbb", 20), left("aabbbbaabbbbbbbbbb", 20)], ["ab", "b"]);
     }

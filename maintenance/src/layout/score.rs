@@ -180,18 +180,14 @@ impl<'a> Judge<'a> {
         [in_files, in_groups, all]
     }
 
-    /// What holds within the sampled partitions is taken to hold within the others.
+    /// The `cost` of a score, but for the files that must be opened.
+    pub fn cost_in_row_groups(&self, arrangement: &Arrangement<'_>, cases: &[Case<'_>]) -> f64 {
+        mean_read(cases, &Vec::from_iter(cases.iter().map(|case| self.reads(arrangement, case))), Probe::weight, 0.0)
+    }
+
     pub fn score(&self, arrangement: &Arrangement<'_>, cases: &[Case<'_>]) -> Score {
         let reads: Vec<_> = cases.iter().map(|case| self.reads(arrangement, case)).collect();
-        let mean = |weight: fn(&Probe) -> f64, of_files: f64| {
-            let [mut read, mut sampled, mut reach, mut total] = [0.0; 4];
-            for (case, [files, groups, all]) in cases.iter().zip(&reads) {
-                let weight = weight(case.probe);
-                read += weight * (files * of_files + groups * (1.0 - of_files));
-                (sampled, reach, total) = (sampled + weight * all, reach + weight * case.reach, total + weight);
-            }
-            if total > 0.0 { reach / total * if sampled > 0.0 { read / sampled } else { 1.0 } } else { 1.0 }
-        };
+        let mean = |weight: fn(&Probe) -> f64, of_files: f64| mean_read(cases, &reads, weight, of_files);
         // The shares are a forecast, so old queries fade twice as fast: a few that read all would outweigh the present ones.
         Score {
             files: mean(|probe| if probe.is_hint { 0.0 } else { probe.freshness.powi(2) }, 1.0),
@@ -200,6 +196,17 @@ impl<'a> Judge<'a> {
             steady_cost: mean(|probe| probe.width * probe.part, FILE_WEIGHT),
         }
     }
+}
+
+/// What holds within the sampled partitions is taken to hold within the others.
+fn mean_read(cases: &[Case<'_>], reads: &[[f64; 3]], weight: fn(&Probe) -> f64, of_files: f64) -> f64 {
+    let [mut read, mut sampled, mut reach, mut total] = [0.0; 4];
+    for (case, [files, groups, all]) in cases.iter().zip(reads) {
+        let weight = weight(case.probe);
+        read += weight * (files * of_files + groups * (1.0 - of_files));
+        (sampled, reach, total) = (sampled + weight * all, reach + weight * case.reach, total + weight);
+    }
+    if total > 0.0 { reach / total * if sampled > 0.0 { read / sampled } else { 1.0 } } else { 1.0 }
 }
 
 fn along_cells(cells: &Cells<u32>, keys: &[u128], goal: BlockRows) -> Vec<Vec<Range<usize>>> {

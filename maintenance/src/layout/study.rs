@@ -240,6 +240,8 @@ struct Contest<'a> {
     pooled: BlockRows,
     /// Each with its cost on those blocks.
     entries: Vec<(Design, f64)>,
+    /// Of each entry, without the files that must be opened.
+    costs_in_row_groups: Vec<f64>,
 }
 
 impl<'a> Contest<'a> {
@@ -252,7 +254,7 @@ impl<'a> Contest<'a> {
         let row_group_bytes = (row_group_rows * sample.row_bytes).max(1.0);
         let forecast = Forecast { before, after: before, unordered, row_groups, row_group_rows, row_group_bytes };
         let pooled = sample.scaled(goal, &sample.partitions[0], sample.rows());
-        Self { survey, judge, tests, forecast, goal, pooled, entries: Vec::new() }
+        Self { survey, judge, tests, forecast, goal, pooled, entries: Vec::new(), costs_in_row_groups: Vec::new() }
     }
 
     /// Gives its place among the entries.
@@ -264,6 +266,7 @@ impl<'a> Contest<'a> {
             true => judge.score(&judge.arrange(order, self.goal), self.tests).cost,
             false => after.cost,
         };
+        self.costs_in_row_groups.push(judge.cost_in_row_groups(&arrangement, self.tests));
         let bloom_filters = bloom_filters(judge, &arrangement, self.tests, &self.survey.version);
         self.entries
             .push((Design { bloom_filters, forecast: Some(Forecast { after, ..self.forecast }), ..design }, cost));
@@ -341,6 +344,9 @@ impl<'a> Contest<'a> {
             self.enter_cells(cuts, &single, |columns, key, cells| Layout::CutTree { columns, key, cells })?;
         }
         let cost = |entry: usize| self.entries[entry].1;
-        Ok((first..self.entries.len()).reduce(|best, next| if cost(next) < cost(best) * NOTABLY { next } else { best }))
+        // Opening fewer files is no reason to read more bytes.
+        let read = &self.costs_in_row_groups;
+        let beats = |next: usize, best: usize| cost(next) < cost(best) * NOTABLY && read[next] <= read[best];
+        Ok((first..self.entries.len()).reduce(|best, next| if beats(next, best) { next } else { best }))
     }
 }

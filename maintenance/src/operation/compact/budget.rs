@@ -2,7 +2,10 @@
 
 use arrow::array::{Array, AsArray, RecordBatch};
 
-const MAX_RUN_BYTES: usize = 32 << 20;
+/// Longer runs sort more slowly, as their columns leave the cache.
+const QUICK_RUN_BYTES: usize = 32 << 20;
+/// A guess at the weight of rows, for each byte that they take in Parquet.
+const EXPANSION: usize = 8;
 const MIN_BLOCK_BYTES: usize = 64 << 10;
 const MIN_THREAD_BYTES: usize = 3 << 20;
 /// For upload buffers, and for memory that is freed but that the allocator still holds.
@@ -25,16 +28,23 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub fn new(memory_limit: usize, threads: usize) -> Self {
+    /// `sorted_bytes` is the stored size of the largest sort.
+    pub fn new(memory_limit: usize, threads: usize, sorted_bytes: usize) -> Self {
         let usable = memory_limit - (memory_limit / 3).min(MAX_RESERVE_BYTES);
         let resident_bytes = usable / 5 * 2;
         let working_bytes = usable - resident_bytes;
         let threads = threads.min(working_bytes / MIN_THREAD_BYTES).max(1);
-        let run_bytes = (working_bytes / threads / COPIES).min(MAX_RUN_BYTES);
-        // Half of what the threads cannot use keeps more blocks off the disk.
-        let resident_bytes = resident_bytes + (working_bytes - threads * COPIES * run_bytes) / 2;
-        let working_bytes = usable - resident_bytes;
-        Self { threads, resident_bytes, working_bytes, run_bytes, block_bytes: (run_bytes / 128).max(MIN_BLOCK_BYTES) }
+        let longest = working_bytes / threads / COPIES;
+        let quick = longest.min(QUICK_RUN_BYTES);
+        let (block_bytes, weight) = ((quick / 128).max(MIN_BLOCK_BYTES), sorted_bytes.saturating_mul(EXPANSION));
+        // A large sort takes longer runs, so that it needs no merge pass, and a slab loads only a quarter more than it holds.
+        let is_large = weight / quick.max(1) * block_bytes > quick / 2;
+        let run_bytes =
+            if is_large { weight.saturating_mul(4 * block_bytes).isqrt().clamp(quick, longest) } else { quick };
+        // Half of what the threads cannot use keeps more blocks off the disk. The allocator holds on to more of longer runs.
+        let resident_bytes = (resident_bytes + (working_bytes - threads * COPIES * quick) / 2)
+            .saturating_sub(threads * COPIES * (run_bytes - quick) * 3 / 2);
+        Self { threads, resident_bytes, working_bytes: usable - resident_bytes, run_bytes, block_bytes }
     }
 
     /// The most runs to merge at once: a slab may load one more block of each.
@@ -73,4 +83,21 @@ pub(super) fn row_weights(batches: &[RecordBatch]) -> Vec<usize> {
         weights[start..].iter_mut().for_each(|row| *row += mean);
     }
     weights
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_sort_needs_no_merge_pass_and_stays_within_the_limit() {
+        let (limit, stored) = (2 << 30, 2 << 30);
+        let (small, large) = (Budget::new(limit, 2, 200 << 20), Budget::new(limit, 2, stored));
+        let runs = |budget: Budget| stored * EXPANSION / budget.run_bytes;
+        assert!(small.run_bytes == QUICK_RUN_BYTES && runs(small) > small.fan_in() && runs(large) <= large.fan_in());
+        for threads in [1, 2, 64] {
+            let budget = Budget::new(limit, threads, usize::MAX);
+            assert!(budget.resident_bytes + budget.threads * COPIES * budget.run_bytes < limit, "{budget:?}");
+        }
+    }
 }

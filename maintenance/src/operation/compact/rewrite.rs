@@ -56,7 +56,9 @@ impl Rewriter {
         settings: &MaintenanceSettings,
         progress: Arc<Progress>,
     ) -> Result<Self> {
-        let budget = Budget::new(settings.memory_limit.as_usize(), settings.threads.get());
+        let sorts = part.jobs.iter().filter(|job| !job.key.is_empty() || !compaction.design.cuts.is_empty());
+        let sorted_bytes = sorts.map(Job::bytes).max().unwrap_or(0) as usize;
+        let budget = Budget::new(settings.memory_limit.as_usize(), settings.threads.get(), sorted_bytes);
         progress
             .expect_steps(compaction.inputs().map(|task| task.data.rows).sum::<u64>().saturating_mul(STEPS_PER_ROW));
         let filtered: Vec<i32> = compaction.design.bloom_filters.iter().map(|column| column.field_id).collect();
