@@ -11,6 +11,15 @@ use std::ops::Range;
 pub(crate) const LEAST_FILE: f64 = 0.85;
 pub(crate) const LEAST_GROUP: f64 = 0.7;
 
+/// A sort's file grows to this share of its size before the rows of one value are split over two.
+pub(crate) const LONGEST_FILE: f64 = 1.75;
+
+/// Where a sort's row group of about `length` rows ends: at the nearest of the `changes` of its first column, if one is near.
+pub(crate) fn snapped(length: usize, changes: impl IntoIterator<Item = usize>) -> usize {
+    let near = changes.into_iter().filter(|change| *change > 0 && change.abs_diff(length) <= length.div_ceil(2));
+    near.min_by_key(|change| change.abs_diff(length)).unwrap_or(length)
+}
+
 /// In preorder: a column and a threshold, or None for a cell.
 pub(crate) type Cuts<T> = Vec<Option<(usize, T)>>;
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_lake::write::FileFormat;
 use tidegate_model::{ColumnRange, Value};
 
-use super::cells::{BlockRows, Cells};
+use super::cells::{BlockRows, Cells, LONGEST_FILE, snapped};
 use super::probe::Probe;
 use super::sample::{Ranked, Sample, SampledPartition, VALUE_BYTES};
 use crate::survey::Survey;
@@ -137,7 +137,8 @@ impl<'a> Judge<'a> {
         keys.sort_unstable();
         let files = match &order.cells {
             Some(cells) => along_cells(cells, &keys, goal),
-            None => by_size(evenly(0..keys.len(), goal.group), goal.file),
+            None if order.key.is_empty() => by_size(evenly(0..keys.len(), goal.group), goal.file, |_| false),
+            None => along_key(&keys, goal),
         };
         let rows: Vec<usize> = keys.iter().map(|key| (key & 0xf_ffff) as usize).collect();
         let block = |part: Range<usize>| Block {
@@ -217,9 +218,22 @@ fn along_cells(cells: &Cells<u32>, keys: &[u128], goal: BlockRows) -> Vec<Vec<Ra
     for file in cells.plan(&counts, goal) {
         let groups =
             file.groups.iter().flat_map(|cells| evenly(starts[cells.start]..starts[cells.end], goal.group)).collect();
-        files.extend(if file.is_large { by_size(groups, goal.file) } else { vec![groups] });
+        files.extend(if file.is_large { by_size(groups, goal.file, |_| false) } else { vec![groups] });
     }
     files
+}
+
+fn along_key(keys: &[u128], goal: BlockRows) -> Vec<Vec<Range<usize>>> {
+    let (leading, mut groups, mut start) = (|key: &u128| key >> 80, Vec::new(), 0);
+    while start < keys.len() {
+        let rest = &keys[start..];
+        let length = rest.len().div_ceil(((rest.len() as f64 / goal.group).round() as usize).max(1));
+        let value = leading(&rest[length - 1]);
+        let changes = [value, value + 1].map(|least| rest.partition_point(|key| leading(key) < least));
+        groups.push(start..start + snapped(length, changes));
+        start = groups[groups.len() - 1].end;
+    }
+    by_size(groups, goal.file, |row| leading(&keys[row - 1]) == leading(&keys[row]))
 }
 
 fn evenly(rows: Range<usize>, goal: f64) -> Vec<Range<usize>> {
@@ -228,10 +242,15 @@ fn evenly(rows: Range<usize>, goal: f64) -> Vec<Range<usize>> {
     (0..parts).map(|part| start(part)..start(part + 1)).filter(|part| !part.is_empty()).collect()
 }
 
-fn by_size(groups: Vec<Range<usize>>, goal: f64) -> Vec<Vec<Range<usize>>> {
+/// `continues` says whether a row has the first column's value of the one before it.
+fn by_size(groups: Vec<Range<usize>>, goal: f64, continues: impl Fn(usize) -> bool) -> Vec<Vec<Range<usize>>> {
     let mut files: Vec<Vec<Range<usize>>> = Vec::new();
     for group in groups {
-        match files.last_mut().filter(|file| (group.start - file[0].start + group.len() / 2) as f64 <= goal) {
+        let has_room = |first: usize| match continues(group.start) {
+            true => (group.end - first) as f64 <= goal * LONGEST_FILE,
+            false => (group.start - first + group.len() / 2) as f64 <= goal,
+        };
+        match files.last_mut().filter(|file| has_room(file[0].start)) {
             Some(file) => file.push(group),
             None => files.push(vec![group]),
         }

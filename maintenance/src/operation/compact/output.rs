@@ -11,6 +11,7 @@ use tidegate_model::Result;
 
 use super::row_group::{FileSlot, RowGroup};
 use crate::crew::Crew;
+use crate::layout::cells::LONGEST_FILE;
 
 /// What a job's files have in common.
 pub(super) struct Destination<'a> {
@@ -68,7 +69,7 @@ impl<'a> Output<'a> {
             (_, planned) if planned != self.last_slot => true,
             (_, Some(FileSlot { is_large: false, .. })) => (self.open_bytes + group.bytes) / 19 > target / 10,
             (Some([first, _]), None) if Some(first) == self.last_value.as_ref() => {
-                (self.open_bytes + group.bytes) / 7 > target / 4
+                (self.open_bytes + group.bytes) as f64 > target as f64 * LONGEST_FILE
             }
             _ => self.open_bytes + group.bytes / 2 > target,
         }

@@ -11,7 +11,7 @@ use tidegate_lake::write::{EncodedRowGroup, FileFormat};
 use tidegate_model::Result;
 
 use super::sort_key::SortKey;
-use crate::layout::cells::BlockRows;
+use crate::layout::cells::{BlockRows, snapped};
 
 const MAX_ROWS: usize = 256 << 10;
 const GROUPS_PER_FILE: u64 = 8;
@@ -183,8 +183,7 @@ impl SortedKeys<'_> {
         let value = self.key.leading(self.rows[length - 1])?;
         let start = self.rows.partition_point(|key| *key < value);
         let end = start + self.rows[start..].partition_point(|key| key.starts_with(value));
-        let is_near = |change: &usize| (1..=MAX_ROWS).contains(change) && change.abs_diff(length) <= length.div_ceil(2);
-        Ok([start, end].into_iter().filter(is_near).min_by_key(|change| change.abs_diff(length)).unwrap_or(length))
+        Ok(snapped(length, [start, end].into_iter().filter(|change| *change <= MAX_ROWS)))
     }
 
     fn ends(&self, length: usize) -> Result<[Box<[u8]>; 2]> {
