@@ -28,10 +28,12 @@ const PARAMETERS: [&str; 22] = [
     "13,31,23,29,30,18,17",
 ];
 
-/// Below scale 1, queries 17 and 18 get other parameters, so that they still find rows.
+/// Below scale 1, queries 17 and 18 get other parameters, so that they still find rows. Above it, query 11 does.
 pub fn queries(scale: f64) -> Vec<String> {
     let text = |(number, standard)| {
+        let of_stock = format!("GERMANY,{:.12}", 0.0001 / scale);
         let parameters = match number {
+            11 if scale > 1.0 => &of_stock,
             17 if scale < 1.0 => "Brand#13,JUMBO PKG",
             18 if scale < 1.0 => "250",
             _ => standard,
