@@ -81,11 +81,18 @@ impl Rows {
     }
 
     /// For a result that is whole already, and holds nothing that a stalled reader could block.
-    pub(crate) fn at_hand(schema: SchemaRef, batches: Vec<RecordBatch>, trace: Trace, cancel: Stop) -> Self {
-        let (mut batches, mut trace) = (batches.into_iter().filter(|batch| batch.num_rows() > 0), Some(trace));
+    pub(crate) fn at_hand(
+        schema: SchemaRef,
+        mut batches: Vec<Result<RecordBatch>>,
+        trace: Trace,
+        cancel: Stop,
+    ) -> Self {
+        batches.retain(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
+        let (mut batches, mut trace) = (batches.into_iter(), Some(trace));
         let next = move || match batches.next() {
             Some(_) if cancel.token.is_cancelled() => Some(Err(trace.take()?.fail(cancel.error()))),
-            Some(batch) => {
+            Some(Err(error)) => Some(Err(trace.take()?.fail(error))),
+            Some(Ok(batch)) => {
                 trace.as_mut()?.note_rows(batch.num_rows());
                 Some(Ok(batch))
             }

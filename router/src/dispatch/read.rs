@@ -25,7 +25,7 @@ impl Dispatch<'_> {
         plan: &QueryPlan,
         key: &ResultKey,
         trace: &mut Trace,
-    ) -> Result<Option<Vec<RecordBatch>>> {
+    ) -> Result<Option<Vec<Result<RecordBatch>>>> {
         let Some(hit) = request.setup.results.get(key) else { return Ok(None) };
         let mut route = Search::begin(request, Outline::query(plan)).await?.route;
         if route.refusal.is_some() || route.terms.approval.is_some() || route.group != key.group {
@@ -35,14 +35,21 @@ impl Dispatch<'_> {
         trace.note_plan(request, plan);
         trace.note_route(&route);
         trace.note_phase(Phase::Running);
-        flow.batches.try_collect().await.map(Some)
+        Ok(Some(flow.batches.collect().await))
     }
 
-    /// For a small result.
-    pub async fn read_whole(request: &Request, plan: &Arc<QueryPlan>, trace: &mut Trace) -> Result<Vec<RecordBatch>> {
+    /// For a small result. A failure after its first rows comes after them.
+    pub async fn read_whole(
+        request: &Request,
+        plan: &Arc<QueryPlan>,
+        trace: &mut Trace,
+    ) -> Result<Vec<Result<RecordBatch>>> {
         let mut dispatch = Dispatch::begin(request, Outline::query(plan), trace).await?;
-        let flow = dispatch.read(&Work::Query(plan.clone())).await?;
-        flow.deadline.bound(flow.batches.try_collect()).await
+        let (flow, mut batches) = (dispatch.read(&Work::Query(plan.clone())).await?, Vec::new());
+        let read = flow.batches.map_ok(|batch| batches.push(Ok(batch))).try_collect::<()>();
+        let ended = flow.deadline.bound(read).await;
+        batches.extend(ended.err().map(Err));
+        Ok(batches)
     }
 
     /// From the result cache if it is there.
