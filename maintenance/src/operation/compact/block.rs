@@ -1,18 +1,21 @@
-//! Blocks of sorted rows, kept in memory while the budget lasts and as Arrow IPC on disk after that.
+//! Blocks of sorted rows, kept in memory while the budget lasts and on disk after that.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Weak};
+use std::thread::{self, ThreadId};
 
 use arrow::array::RecordBatch;
-use arrow::buffer::{Buffer, MutableBuffer};
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
+use arrow::buffer::MutableBuffer;
+use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
 use tidegate_model::{Context, ErrorKind, Result};
+
+use super::packing::{pack, unpack};
 
 /// A spill file's space is freed with its last block, so smaller files give it back sooner.
 const SPILL_FILE_BYTES: u64 = 4 << 30;
@@ -25,15 +28,16 @@ pub(super) struct Block {
 
 enum Place {
     Memory { rows: RecordBatch, resident: Arc<AtomicUsize> },
-    Disk { file: Arc<File>, offset: u64, length: usize },
+    Disk { file: Arc<File>, offset: u64, length: usize, schema: SchemaRef, rows: usize },
 }
 
 pub(super) struct BlockStore {
     resident: Arc<AtomicUsize>,
     resident_limit: usize,
     folder: PathBuf,
-    /// The file being filled, and its length. It has no name, so nothing is left of it however the process ends.
-    spill: Mutex<(std::sync::Weak<File>, u64)>,
+    /// The file that each thread is filling, and its length: writes to one file wait for each other. They have no names,
+    /// so nothing is left of them however the process ends.
+    spill: Mutex<HashMap<ThreadId, (Weak<File>, u64)>>,
     spilled: AtomicU64,
 }
 
@@ -52,24 +56,23 @@ impl BlockStore {
             Place::Memory { rows, resident: self.resident.clone() }
         } else {
             self.resident.fetch_sub(bytes, Relaxed);
-            self.spill(&rows, bytes)
+            self.spill(&rows)
                 .context(ErrorKind::Io, format_args!("cannot spill to {}", self.folder.display()))?
         };
         Ok(Block { last_key: last_key.into(), weight, place })
     }
 
-    fn spill(&self, rows: &RecordBatch, size: usize) -> Result<Place, Box<dyn std::error::Error>> {
-        let mut writer = StreamWriter::try_new(Vec::with_capacity(size + size / 8), rows.schema_ref())?;
-        writer.write(rows)?;
-        let bytes = writer.into_inner()?;
+    fn spill(&self, rows: &RecordBatch) -> Result<Place, Box<dyn std::error::Error>> {
+        let bytes = pack(rows)?;
         let (file, offset) = self.reserve(bytes.len() as u64)?;
         file.write_all_at(&bytes, offset)?;
         self.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        Ok(Place::Disk { file, offset, length: bytes.len() })
+        Ok(Place::Disk { file, offset, length: bytes.len(), schema: rows.schema(), rows: rows.num_rows() })
     }
 
     fn reserve(&self, length: u64) -> std::io::Result<(Arc<File>, u64)> {
-        let mut spill = self.spill.lock();
+        let mut spills = self.spill.lock();
+        let spill = spills.entry(thread::current().id()).or_default();
         let (file, offset) = match spill.0.upgrade().filter(|_| spill.1 < SPILL_FILE_BYTES) {
             Some(file) => (file, spill.1),
             None => {
@@ -87,12 +90,10 @@ impl Block {
         const SUBJECT: &str = "cannot read spilled rows back";
         match &self.place {
             Place::Memory { rows, .. } => Ok(rows.clone()),
-            Place::Disk { file, offset, length } => {
+            Place::Disk { file, offset, length, schema, rows } => {
                 let mut bytes = MutableBuffer::from_len_zeroed(*length);
                 file.read_exact_at(bytes.as_slice_mut(), *offset).context(ErrorKind::Io, SUBJECT)?;
-                let rows =
-                    StreamDecoder::new().decode(&mut Buffer::from(bytes)).context(ErrorKind::Corrupt, SUBJECT)?;
-                rows.ok_or("they are cut short").context(ErrorKind::Corrupt, SUBJECT)
+                unpack(bytes.into(), schema, *rows).context(ErrorKind::Corrupt, SUBJECT)
             }
         }
     }

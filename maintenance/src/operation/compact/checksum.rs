@@ -81,7 +81,17 @@ fn optional_bytes(bytes: Option<&[u8]>) -> u64 {
 }
 
 fn byte_strings(offsets: &OffsetBuffer<i32>, bytes: &[u8]) -> Vec<u64> {
-    offsets.windows(2).map(|ends| XxHash3_64::oneshot(&bytes[ends[0] as usize..ends[1] as usize])).collect()
+    let hash = |ends: &[i32]| {
+        let (start, length) = (ends[0] as usize, (ends[1] - ends[0]) as usize);
+        if length >= size_of::<u64>() {
+            return XxHash3_64::oneshot(&bytes[start..start + length]);
+        }
+        // Short text stands for itself, behind its length. What follows it in the buffer is masked off.
+        let byte_by_byte = || bytes[start..].iter().rfold(0, |word, byte| word << 8 | u64::from(*byte));
+        let word = bytes[start..].first_chunk().map_or_else(byte_by_byte, |word| u64::from_le_bytes(*word));
+        (length as u64) << 56 | word & ((1 << (8 * length)) - 1)
+    };
+    offsets.windows(2).map(hash).collect()
 }
 
 fn lists(offsets: &OffsetBuffer<i32>, elements: &dyn Array) -> Result<Vec<u64>> {
@@ -109,6 +119,17 @@ mod tests {
             Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists)),
         ];
         Checksum::of(&RecordBatch::try_from_iter(["a", "b", "c"].into_iter().zip(columns)).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn text_is_known_by_all_its_bytes_and_none_of_its_neighbours() {
+        let of = |texts: &[&str]| value_hashes(&StringArray::from(texts.to_vec())).unwrap()[0];
+        let texts = (0..12).flat_map(|length| ["\0".repeat(length), "\0".repeat(length) + "x"]);
+        let mut seen = std::collections::HashSet::new();
+        for text in texts {
+            assert!(seen.insert(of(&[&text])), "{text:?}");
+            assert_eq!([of(&[&text, "y"]), of(&[&text, "a longer neighbour"])], [of(&[&text]); 2], "{text:?}");
+        }
     }
 
     #[test]

@@ -19,6 +19,7 @@ pub(crate) mod hand_off;
 mod input;
 mod order;
 mod output;
+mod packing;
 mod rewrite;
 mod row_group;
 mod run;

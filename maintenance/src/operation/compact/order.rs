@@ -1,14 +1,19 @@
 //! Sorting in memory: finding the order of keys, and moving rows into it.
 
 use std::ops::{BitOr, Range, Shl};
+use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{concat, take};
+use arrow::error::ArrowError;
 use tidegate_model::{Context, ErrorKind, Result};
 
 const CANNOT_SORT: &str = "cannot sort rows";
 /// Keys of one length up to this are searched for bytes that never vary.
 const SHORT_KEY: usize = 64;
+/// Text up to this long is moved in one step, with whatever follows it.
+const SHORT_TEXT: usize = 48;
 
 /// The keys' positions, smallest key first. Equal keys keep their order.
 pub(super) fn sorted_order(keys: &[&[u8]]) -> Vec<u32> {
@@ -68,16 +73,45 @@ pub(super) fn gather(batches: &[RecordBatch], order: &[u32], ranges: &[Range<usi
         let column = concat(&parts).context(ErrorKind::Internal, CANNOT_SORT)?;
         for (columns, range) in gathered.iter_mut().zip(ranges) {
             let rows = order.slice(range.start, range.len());
-            columns.push(take(&column, &rows, None).context(ErrorKind::Internal, CANNOT_SORT)?);
+            let taken = column.as_string_opt().map_or_else(|| take(&column, &rows, None), |text| take_text(text, &rows));
+            columns.push(taken.context(ErrorKind::Internal, CANNOT_SORT)?);
         }
     }
     let batch = |columns| RecordBatch::try_new(schema.clone(), columns).context(ErrorKind::Internal, CANNOT_SORT);
     gathered.into_iter().map(batch).collect()
 }
 
+/// Arrow's own calls `memcpy` for each value.
+fn take_text(text: &StringArray, rows: &UInt32Array) -> Result<ArrayRef, ArrowError> {
+    let (ends, bytes, rows) = (text.value_offsets(), text.value_data(), rows.values());
+    let spans = Vec::from_iter(rows.iter().map(|row| [ends[*row as usize], ends[*row as usize + 1]]));
+    let offsets = OffsetBuffer::<i32>::from_lengths(spans.iter().map(|[start, end]| (end - start) as usize));
+    let total = offsets[rows.len()] as usize;
+    let mut taken = vec![0; total + SHORT_TEXT];
+    for (span, at) in spans.iter().zip(offsets.iter()) {
+        let ([start, end], target) = (span.map(|offset| offset as usize), &mut taken[*at as usize..]);
+        // Two branches of one `match` would be compiled as a single call.
+        let chunk = bytes[start..].first_chunk::<SHORT_TEXT>();
+        chunk.into_iter().for_each(|chunk| target[..SHORT_TEXT].copy_from_slice(chunk));
+        if chunk.is_none() || end - start > SHORT_TEXT {
+            target[..end - start].copy_from_slice(&bytes[start..end]);
+        }
+    }
+    taken.truncate(total);
+    let nulls = text.nulls().map(|nulls| rows.iter().map(|row| nulls.is_valid(*row as usize)).collect());
+    Ok(Arc::new(StringArray::try_new(offsets, taken.into(), nulls)?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_is_taken_as_arrow_takes_it() {
+        let text = StringArray::from_iter((0..120).map(|n| (n % 7 > 0).then(|| format!("é{n}").repeat(n * 37 % 23))));
+        let (text, rows) = (text.slice(3, 101), UInt32Array::from_iter_values((0..101).map(|n| n * 13 % 101)));
+        assert_eq!(&take_text(&text, &rows).unwrap(), &take(&text, &rows, None).unwrap());
+    }
 
     #[test]
     fn every_path_agrees_with_a_plain_stable_sort() {

@@ -56,7 +56,7 @@ impl Rewriter {
         settings: &MaintenanceSettings,
         progress: Arc<Progress>,
     ) -> Result<Self> {
-        let sorts = part.jobs.iter().filter(|job| !job.key.is_empty() || !compaction.design.cuts.is_empty());
+        let sorts = part.jobs.iter().filter(|job| job.sorts(&compaction.design));
         let sorted_bytes = sorts.map(Job::bytes).max().unwrap_or(0) as usize;
         let budget = Budget::new(settings.memory_limit.as_usize(), settings.threads.get(), sorted_bytes);
         progress
@@ -111,7 +111,7 @@ impl Rewriter {
         let (input, mut output) = (self.input(crew, budget), Output::new(crew, self.destination(job, number)));
         let encoder = RowGroupEncoder::new(&self.format, self.target_file_size, job.rows(), job.bytes());
         let files: Vec<_> = job.inputs.iter().map(|task| task.data.clone()).collect();
-        if job.key.is_empty() && self.design.cuts.is_empty() {
+        if !job.sorts(&self.design) {
             self.pack(&input, &files, &encoder, &mut output)?;
         } else {
             let key = SortKey::new(&self.design, &job.key, &self.version, &self.format.arrow_schema)?;

@@ -92,6 +92,10 @@ impl Part {
 }
 
 impl Job {
+    pub fn sorts(&self, design: &Design) -> bool {
+        !self.key.is_empty() || !design.cuts.is_empty()
+    }
+
     fn of(files: &PartitionFiles, inputs: Vec<&FileTask>) -> Self {
         let (partition, key, tag) = (files.partition.clone(), files.key.clone(), files.tag.clone());
         Self { partition, key, tag, inputs: inputs.into_iter().cloned().collect() }
