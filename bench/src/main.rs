@@ -18,6 +18,7 @@ mod sensing;
 mod server;
 mod site;
 mod snapshots;
+mod soak;
 mod spark;
 mod tpch_table;
 mod trino;
@@ -59,6 +60,8 @@ enum Benchmark {
     Loop(layouts::whole_loop::Options),
     /// How often the worker rewrites under workloads that drift, swing and stay.
     Stability(layouts::stability::Options),
+    /// Memory and file descriptors under 1,000 connections, late in a long run beside early in it.
+    Soak(soak::Options),
 }
 
 #[tokio::main]
@@ -77,6 +80,7 @@ async fn main() -> ExitCode {
         Benchmark::Layouts(options) => layouts::contest::run(options).await,
         Benchmark::Loop(options) => layouts::whole_loop::run(options).await,
         Benchmark::Stability(options) => layouts::stability::run(options).await,
+        Benchmark::Soak(options) => soak::run(options).await,
     };
     result.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

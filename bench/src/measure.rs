@@ -33,8 +33,12 @@ pub fn child(command: &mut Command) -> Result<Usage> {
 
 /// The most that the process has had resident so far.
 pub fn high_water_mark(process: u32) -> Option<ByteSize> {
+    memory(process, "VmHWM:")
+}
+
+pub fn memory(process: u32, field: &str) -> Option<ByteSize> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kib: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    let kib: u64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
     Some(ByteSize(kib << 10))
 }
 

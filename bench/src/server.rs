@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
-use crate::measure::high_water_mark;
+use crate::measure::{high_water_mark, memory};
 use crate::rig::SharedLake;
 use crate::site::{CATALOG, Site};
 
@@ -53,7 +53,8 @@ impl Server {
 
     pub async fn in_role(role: &str, toml: &str, namespace: &str) -> Result<Self> {
         let site = Site::new()?;
-        let results = if toml.contains("cache.results") { "" } else { "cache.results = '0B'\n" };
+        let results =
+            if toml.contains("cache.results") || toml.contains("cache = ") { "" } else { "cache.results = '0B'\n" };
         let listen = LISTENERS.map(|name| format!("listen.{name} = '127.0.0.1:0'\n")).concat();
         let (config, mut command) =
             (site.write("tidegate.toml", &(listen + results + toml))?, Command::from(tidegate()?));
@@ -82,6 +83,16 @@ impl Server {
             .and_then(high_water_mark)
             .ok_or("/proc does not give its memory")
             .context(ErrorKind::Io, "tidegate")
+    }
+
+    pub fn memory(&self) -> Result<ByteSize> {
+        let resident = self.process.id().and_then(|id| memory(id, "VmRSS:"));
+        resident.ok_or("/proc does not give its memory").context(ErrorKind::Io, "tidegate")
+    }
+
+    pub fn descriptors(&self) -> Result<usize> {
+        let open = self.process.id().and_then(|id| std::fs::read_dir(format!("/proc/{id}/fd")).ok());
+        open.map(Iterator::count).ok_or("/proc does not list its files").context(ErrorKind::Io, "tidegate")
     }
 
     /// All that it has read so far, from files and sockets.

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 use tidegate_config::Listen;
 use tidegate_model::{Context, ErrorKind, Result};
@@ -63,4 +64,13 @@ async fn bind(name: &str, address: SocketAddr, if_taken: IfTaken) -> Result<TcpL
         let error = ErrorKind::Io.error(format!("the {name} listener cannot bind to {address}: {error}"));
         error.with_hint(format!("Set `{name}` under [listen] to another address."))
     })
+}
+
+/// The usual soft limit is 1,024, which is fewer than the connections that are allowed.
+pub fn allow_open_files(connections: usize) {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).ok();
+    if let Some(files) = getrlimit(Resource::Nofile).current.filter(|files| *files < 2 * connections as u64) {
+        tracing::warn!("the process may open only {files} files, which is few for limits.connections = {connections}");
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 
 use serde::Serialize;
 use tidegate_model::{Context, ErrorKind, Result};
@@ -34,4 +35,10 @@ pub fn print(text: impl Display) -> Result<()> {
 pub fn remark(text: impl Display) {
     // There is nowhere left to report a failure.
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn shell_word(path: &Path) -> String {
+    let text = path.display().to_string();
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -6,7 +6,7 @@ use tidegate_config::{Config, Protocol};
 use tidegate_maintenance::Worker;
 use tidegate_model::{Context, ErrorKind, Result};
 use tidegate_router::Router;
-use tidegate_router::frontend::{self, Endpoint, Tls};
+use tidegate_router::frontend::{self, Endpoint, Shutdown, Tls};
 use tidegate_state::{Event, Outcome, local_user};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config_watch::{Change, ConfigWatch};
 use crate::group_listeners::{Bound, GroupListeners};
-use crate::listeners::Listeners;
+use crate::listeners::{Listeners, allow_open_files};
 use crate::output;
 use crate::services::Services;
 
@@ -27,18 +27,19 @@ pub struct Server {
     tls: Option<Tls>,
     /// Stops the worker alone.
     worker: Option<CancellationToken>,
-    shutdown: CancellationToken,
+    shutdown: Shutdown,
 }
 
 impl Server {
     pub fn new(services: Services, stop: &CancellationToken) -> Self {
         let (parts, group_listeners) = Default::default();
-        Self { services, parts, router: None, group_listeners, tls: None, worker: None, shutdown: stop.child_token() }
+        Self { services, parts, router: None, group_listeners, tls: None, worker: None, shutdown: Shutdown::new(stop) }
     }
 
     pub async fn start_router(&mut self, listeners: Listeners) -> Result<Arc<Router>> {
         self.tls = self.services.config.tls.as_ref().map(Tls::load).transpose()?;
         let bound = self.group_listeners.bind(&self.services.config).await?;
+        allow_open_files(self.services.config.limits.connections);
         tidegate_console::record_metrics();
         let router = self.services.start_router().await?;
         let always = [(Protocol::Postgres, listeners.postgres), (Protocol::Flight, listeners.flight)];
@@ -60,7 +61,7 @@ impl Server {
 
     /// Takes the place of the one that is running, if one is.
     pub fn start_worker(&mut self) {
-        let (worker, stop) = (Worker::new(&self.services.maintainer()), self.shutdown.child_token());
+        let (worker, stop) = (Worker::new(&self.services.maintainer()), self.shutdown.announced.child_token());
         self.worker.replace(stop.clone()).inspect(CancellationToken::cancel);
         self.parts.spawn(async move {
             worker.run(stop).await;
@@ -70,11 +71,11 @@ impl Server {
 
     /// Serves until told to stop, or until a part fails: a server without one of its parts would only look alive.
     pub async fn serve(mut self, mut watch: ConfigWatch) -> Result<()> {
-        self.note_policies().await;
+        self.shutdown.announced.run_until_cancelled(self.note_policies()).await;
         loop {
             tokio::select! {
                 biased;
-                () = self.shutdown.cancelled() => return self.stop().await,
+                () = self.shutdown.announced.cancelled() => return self.stop().await,
                 Some(ended) = self.parts.join_next() => {
                     if let Err(error) = ended.context(ErrorKind::Internal, "the server stopped").flatten() {
                         self.stop().await.ok();
@@ -87,7 +88,7 @@ impl Server {
     }
 
     pub async fn stop(mut self) -> Result<()> {
-        self.shutdown.cancel();
+        self.shutdown.drain(self.router.as_deref()).await;
         let mut outcome = Ok(());
         while let Some(ended) = self.parts.join_next().await {
             outcome = outcome.and(ended.context(ErrorKind::Internal, "the server stopped").flatten());
@@ -155,12 +156,6 @@ impl Server {
     }
 
     fn listen(&mut self, router: &Arc<Router>, protocol: Protocol, socket: TcpListener, endpoint: Endpoint) {
-        match protocol {
-            Protocol::Postgres => self.parts.spawn(frontend::postgres::serve(socket, router.clone(), endpoint)),
-            Protocol::Flight => self.parts.spawn(frontend::flight::serve(socket, router.clone(), endpoint)),
-            Protocol::MySql => self.parts.spawn(frontend::mysql::serve(socket, router.clone(), endpoint)),
-            // It is on the HTTP listener.
-            Protocol::Mcp => return,
-        };
+        self.parts.spawn(frontend::serve(protocol, socket, router.clone(), endpoint));
     }
 }

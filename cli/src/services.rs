@@ -18,10 +18,16 @@ pub struct Services {
 
 impl Services {
     pub async fn open(config: Config) -> Result<Self> {
-        let host = Host::system();
-        let lake = Arc::new(Lake::open(&config, host.clone())?);
-        let state = State::open(&config.state, host).await?;
-        Ok(Self { config, lake, state })
+        Self::over(State::open(&config.state, Host::system()).await?, config)
+    }
+
+    /// A server starts without its state store, since queries do not need it.
+    pub async fn for_server(config: Config) -> Result<Self> {
+        Self::over(State::open_even_if_down(&config.state, Host::system()).await?, config)
+    }
+
+    pub fn over(state: State, config: Config) -> Result<Self> {
+        Ok(Self { lake: Arc::new(Lake::open(&config, Host::system())?), config, state })
     }
 
     pub async fn start_router(&self) -> Result<Arc<Router>> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
@@ -12,37 +13,46 @@ use crate::{
 
 const EMBEDDED_CATALOG: &str = "lake";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CatalogKind {
     Sql,
     Rest,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// A catalog is a Postgres database named `NAME`, and its namespaces are the schemas. Without any, there is one named
+/// `lake`, with its catalog and warehouse under `.tidegate/` beside the config. [Catalogs and stores](catalogs.md)
+/// explains the keys.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CatalogSettings {
+    /// `"rest"`, or `"sql"`: the tables that Java's `JdbcCatalog` and PyIceberg's `SqlCatalog` keep.
     #[serde(rename = "type")]
     pub kind: CatalogKind,
+    /// `sql`: a SQLite URL, or `postgres://user:password@host/database`; `rest`: the URL before `/v1`.
     pub uri: Secret,
+    /// `sql`: the path or URL under which new tables go, which it needs; `rest`: the name to ask the server for.
     pub warehouse: Option<String>,
-    /// How long another engine's commit may go unseen.
+    /// How long another engine's commit may go unseen; `"0s"` checks for each query.
     #[serde(default = "one_second", deserialize_with = "duration::required")]
     pub max_staleness: Duration,
-    /// Prefixes in the metadata, and where those files are now.
+    /// Prefixes in the metadata and where those files are now: `{ "hdfs://old:8020/" = "file:///mnt/old/" }`.
     #[serde(default)]
     pub mounts: BTreeMap<String, String>,
     #[serde(default)]
     pub storage: StorageSettings,
+    /// Only for `rest`: a bearer token. Give at most one of `token`, `oauth2` and `sigv4`.
     pub token: Option<Secret>,
+    /// Only for `rest`: OAuth's client credentials flow.
     pub oauth2: Option<OAuth2Settings>,
+    /// Only for `rest`: AWS's request signing.
     pub sigv4: Option<SigV4Settings>,
-    /// For one call to a REST catalog, with its retries.
+    /// Only for `rest`: for one call, with its retries. By default `"30s"`.
     #[serde(default, deserialize_with = "duration::optional")]
     pub timeout: Option<Duration>,
-    /// Whether to ask a REST catalog for storage credentials. By default, unless `storage` has some.
+    /// Only for `rest`: whether to ask the catalog for storage credentials. By default, unless `storage` has some.
     pub vended_credentials: Option<bool>,
-    /// False for a REST catalog that cannot create a table and its first rows in one commit.
+    /// Only for `rest`: `false` creates a table empty and then fills it, for a server that cannot stage one.
     pub staged_create: Option<bool>,
     /// For a `sql` catalog: `uri`, parsed.
     #[serde(skip)]

@@ -11,6 +11,7 @@ impl Config {
             ("[listen]", self.listen != next.listen),
             ("[tls]", self.tls != next.tls),
             ("[state]", self.state != next.state),
+            ("[limits]", self.limits != next.limits),
             ("[catalogs]", self.catalogs != next.catalogs),
             (
                 "[cache], other than results and plans",

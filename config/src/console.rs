@@ -1,18 +1,20 @@
 //! `[console]` and `[webhooks.NAME]`: where people see the lake, and where they are told about it.
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use crate::one_or_more::any_number;
 use crate::{Config, Invalid, Pattern, Principal, Secret};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConsoleSettings {
-    /// The names under which browsers reach it, besides `localhost` and addresses.
+    /// Patterns for the names under which browsers reach a [console](console.md#who-may-use-it) that has logins.
     #[serde(deserialize_with = "any_number")]
+    #[schemars(with = "crate::OneOrMore<Pattern>")]
     pub hosts: Vec<Pattern>,
-    /// What scanning is taken to cost, for the savings.
+    /// The price of scanning, for the [savings](console.md#savings).
     pub price_per_tib: f64,
 }
 
@@ -22,17 +24,19 @@ impl Default for ConsoleSettings {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
-    /// Slack's holds its key.
+    /// Where [alerts](monitoring.md#alerts) are posted.
     pub url: Secret,
+    /// `"json"` or `"slack"`.
     #[serde(default)]
     pub format: WebhookFormat,
+    /// A bearer token.
     pub token: Option<Secret>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum WebhookFormat {
     #[default]

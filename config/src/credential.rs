@@ -3,11 +3,13 @@
 use std::fmt::{self, Debug, Display};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// A SCRAM-SHA-256 verifier, written as PostgreSQL writes it.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct PasswordHash {
     pub iterations: u32,
     pub salt: Vec<u8>,
@@ -16,8 +18,9 @@ pub struct PasswordHash {
 }
 
 /// A token is random, so one round of SHA-256 hides it.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct TokenHash(pub [u8; 32]);
 
 fn digest(text: &str) -> Option<[u8; 32]> {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tidegate_model::{ByteSize, Health};
 use url::Url;
@@ -15,7 +16,7 @@ use crate::{Invalid, Secret, duration};
 
 const SPARK_CONNECT_PORT: u16 = 15002;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineKind {
     DataFusion,
@@ -30,39 +31,55 @@ impl fmt::Display for EngineKind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// Without any, there is one named `datafusion`, with no limits on its scans. [Engines](engines.md) says how to connect
+/// each, and [Routing](routing.md) how engines, groups and rules combine.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EngineSettings {
+    /// `"datafusion"`, `"duckdb"`, `"trino"` or `"spark"`.
     #[serde(rename = "type")]
     pub kind: EngineKind,
-    /// Of the files left to scan after pruning.
+    /// The most bytes left to scan after pruning.
     pub max_bytes: Option<ByteSize>,
+    /// The most files left to scan after pruning.
     pub max_files: Option<u64>,
-    /// The worst health that a table may have.
+    /// The worst health that a table may have: `"healthy"`, `"warning"` or `"critical"`.
     pub min_health: Option<Health>,
-    /// Statements at once, over all groups.
+    /// Statements at once, over all groups. By default DataFusion 128, DuckDB 4 to 16 by the cores, Trino 100, Spark
+    /// 32.
     pub max_running: Option<usize>,
-    /// For each hour that a statement runs, in any one currency.
+    /// The cost of an hour that a statement runs, in any one currency. By default 10 for Trino or Spark with neither
+    /// price, else 0.
     pub price_per_hour: Option<f64>,
-    /// For each TiB left to scan after pruning.
+    /// The cost of each TiB left to scan after pruning. By default 0.
     pub price_per_tib: Option<f64>,
+    /// Memory for all of DataFusion's queries together, or for each DuckDB process. By default `"4GiB"` for DataFusion;
+    /// DuckDB's own default.
     pub memory_limit: Option<ByteSize>,
-    /// The path of libduckdb.
+    /// Disk space for all of DataFusion's queries together, or for each DuckDB process. By default `"100GiB"`.
+    pub spill_limit: Option<ByteSize>,
+    /// DuckDB only: the path of libduckdb. By default `TIDEGATE_LIBDUCKDB`, else the loader's path, `$CONDA_PREFIX/lib`
+    /// or the binary's folder.
     pub library: Option<PathBuf>,
+    /// For Trino, the coordinator or a proxy in front of it: `http://` or `https://`. For Spark, `sc://HOST:PORT`, with
+    /// `/;use_ssl=true` for TLS; the port defaults to 15002.
     pub url: Option<String>,
-    /// Our catalogs' names, and what this engine calls them.
+    /// Trino and Spark: tidegate's name for a catalog = the engine's name for it. By default the same names.
     #[serde(default)]
     pub catalogs: BTreeMap<String, String>,
-    /// Who tidegate is to the engine.
+    /// Trino and Spark: whom every statement runs as. By default `"tidegate"`; on Trino a token names its own user.
     pub user: Option<String>,
+    /// Trino: sent with `user` as HTTP basic authentication.
     pub password: Option<Secret>,
-    /// A bearer token.
+    /// Trino and Spark: sent as a bearer token.
     pub token: Option<Secret>,
-    /// PEM certificates to trust, in place of the system's.
+    /// Trino and Spark: a PEM file of the authorities to trust, in place of the system's.
     pub ca_file: Option<PathBuf>,
+    /// Trino and Spark: for a connection, and for the attempts to submit a query to Trino. By default `"5s"`.
     #[serde(default, deserialize_with = "duration::optional")]
     pub connect_timeout: Option<Duration>,
-    /// How long the engine may stay silent, or keep failing, before it counts as lost.
+    /// Trino and Spark: how long the engine may be silent, or keep failing, before it counts as lost. By default
+    /// `"30s"`.
     #[serde(default, deserialize_with = "duration::optional")]
     pub response_timeout: Option<Duration>,
 }
@@ -83,6 +100,7 @@ impl EngineSettings {
             price_per_hour: None,
             price_per_tib: None,
             memory_limit: None,
+            spill_limit: None,
             library: None,
             url: None,
             catalogs: BTreeMap::new(),
@@ -145,6 +163,7 @@ fn check_placement(engine: &EngineSettings, is_remote: bool) -> Checked {
         ("connect_timeout", engine.connect_timeout.is_some(), is_remote),
         ("response_timeout", engine.response_timeout.is_some(), is_remote),
         ("memory_limit", engine.memory_limit.is_some(), !is_remote),
+        ("spill_limit", engine.spill_limit.is_some(), !is_remote),
         ("library", engine.library.is_some(), engine.kind == EngineKind::DuckDb),
     ];
     let problem = format!("does not apply to a {} engine", engine.kind);

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tidegate_model::ByteSize;
+
 use crate::{EngineKind, EngineSettings};
 
 /// What an hour on a cluster costs when the config names no price. Embedded engines are then free, and so cheapest.
@@ -25,6 +27,10 @@ impl EngineSettings {
             EngineKind::Trino => 100,
             EngineKind::Spark => 32,
         })
+    }
+
+    pub fn spill_space(&self) -> ByteSize {
+        self.spill_limit.unwrap_or(ByteSize::mib(100 << 10))
     }
 
     pub fn cost(&self, time: Duration, bytes: u64) -> f64 {

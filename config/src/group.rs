@@ -4,7 +4,8 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use tidegate_model::StatementKind;
 
 use crate::{Config, EngineKind, Invalid, OneOrMore, Protocol, duration, server};
@@ -12,7 +13,7 @@ use crate::{Config, EngineKind, Invalid, OneOrMore, Protocol, duration, server};
 const MAX_EXPLORATION: f64 = 0.25;
 
 /// How a group ranks its eligible engines.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     /// The cheapest that is predicted to meet the latency target.
@@ -25,7 +26,7 @@ pub enum Strategy {
 }
 
 /// The language that a group's statements are written in.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     #[default]
@@ -60,42 +61,58 @@ impl fmt::Display for Dialect {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+/// Unless the config defines it, the group `default` holds all engines, DataFusion first. Among kinds of statements,
+/// `TRUNCATE` is a `delete` and `CREATE TABLE AS` is `ddl`; `other` is native text of no other kind, such as `CALL`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GroupSettings {
+    /// The pool, which it needs; its order breaks ties.
     pub engines: Vec<String>,
+    /// How it [ranks the eligible engines](routing.md#strategies): `"cost"`, `"latency"` or `"throughput"`.
     pub strategy: Strategy,
-    /// The group to try when none of these engines can take a statement.
+    /// The group to try when no engine here can take a statement, or the queue is full.
     pub fallback: Option<String>,
+    /// `"trino"` or `"spark"` [passes SQL through as written](routing.md#native-dialects).
     pub dialect: Dialect,
-    /// The kinds that it accepts. None stands for all.
+    /// The kinds that it accepts: `"select"`, `"insert"`, `"update"`, `"delete"`, `"merge"`, `"ddl"`, `"other"`.
     pub statements: Option<OneOrMore<StatementKind>>,
-    /// Higher goes first.
+    /// Higher goes first when statements wait for an engine.
     pub priority: i32,
+    /// Statements at once.
     pub max_running: Option<usize>,
+    /// Statements waiting for a slot.
     pub max_queued: usize,
+    /// How long a statement may wait for a slot.
     #[serde(deserialize_with = "duration::required")]
     pub queue_timeout: Duration,
+    /// From getting a slot to the last row.
     #[serde(deserialize_with = "duration::optional")]
     pub run_timeout: Option<Duration>,
+    /// The time that `cost` tries to stay within, and that exploration respects.
     #[serde(deserialize_with = "duration::optional")]
     pub latency_target: Option<Duration>,
-    /// For one statement, as predicted.
+    /// Passes over an engine whose predicted cost for a statement is higher.
     pub max_cost: Option<f64>,
-    /// The largest share of its queries that may go to a runner-up, to measure it.
+    /// The largest share of queries that may go to a runner-up; from 0 to 0.25.
     pub exploration: f64,
+    /// A list of [guards](guards.md) for its statements.
     #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    #[schemars(with = "OneOrMore<String>")]
     pub guards: Vec<String>,
+    /// Addresses whose sessions start in this group.
     listen: GroupListen,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct GroupListen {
+    /// For the Postgres wire protocol.
     #[serde(deserialize_with = "server::some_address")]
     postgres: Option<SocketAddr>,
+    /// For Flight SQL.
     #[serde(deserialize_with = "server::some_address")]
     flight: Option<SocketAddr>,
+    /// For MySQL's protocol.
     #[serde(deserialize_with = "server::some_address")]
     mysql: Option<SocketAddr>,
 }

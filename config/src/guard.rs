@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tidegate_model::{ByteSize, TableName};
 
@@ -11,38 +12,48 @@ use crate::{Condition, Config, Invalid, OneOrMore, Pattern, Principal, Secret, d
 /// A shorter key could be guessed from one known value and its hash.
 const SHORTEST_KEY: usize = 16;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+/// [Guards](guards.md) explains them.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Guard {
+    /// `true` allows only queries.
     pub read_only: bool,
-    /// For one statement.
+    /// What one statement may scan.
     pub max_bytes: Option<ByteSize>,
+    /// What one statement may cost.
     pub max_cost: Option<f64>,
+    /// How long one statement may run.
     #[serde(deserialize_with = "duration::optional")]
     pub max_time: Option<Duration>,
-    /// For all of a session's statements together.
+    /// What all of a session's statements may scan.
     pub session_bytes: Option<ByteSize>,
+    /// What all of a session's statements may cost.
     pub session_cost: Option<f64>,
+    /// Each needs `columns` or `property`.
     pub masks: Vec<MaskRule>,
+    /// The secret for `"hash"`, of at least 16 characters.
     hash_key: Option<Secret>,
-    /// A statement that meets one of these waits for a person.
+    /// A list of conditions, each as a rule's `when`.
     pub approvals: Vec<Condition>,
+    /// How long a statement waits; by default `"15m"`.
     #[serde(deserialize_with = "duration::optional")]
     approval_timeout: Option<Duration>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MaskRule {
+    /// Patterns for columns' names.
     columns: Option<OneOrMore<Pattern>>,
     /// A table property that lists columns, with commas between them.
     pub property: Option<String>,
-    /// None stands for all.
+    /// Patterns for tables. By default all.
     tables: Option<OneOrMore<Pattern>>,
+    /// `"hash"`, `"redact"` or `"hide"`.
     with: Method,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Method {
     Hash,

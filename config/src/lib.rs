@@ -1,4 +1,4 @@
-//! Typed settings, their validation, and policy inheritance. `docs/configuration.md` describes each key.
+//! Typed settings, their validation, and policy inheritance. The doc comments of the keys make `docs/settings.md`.
 
 mod catalog;
 mod change;
@@ -10,6 +10,7 @@ mod engine;
 mod engine_terms;
 mod group;
 mod guard;
+mod limits;
 mod load;
 mod location;
 mod mcp;
@@ -19,6 +20,7 @@ mod policy;
 mod rest;
 mod routing;
 mod rule;
+mod schema;
 mod secret;
 mod server;
 mod storage;
@@ -29,6 +31,7 @@ mod users;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use catalog::{CatalogKind, CatalogSettings};
@@ -38,6 +41,8 @@ pub use database::DatabaseUrl;
 pub use engine::*;
 pub use group::{Dialect, GroupSettings, Strategy};
 pub use guard::{Guard, Mask, MaskRule};
+pub use limits::Limits;
+pub use load::DEFAULT_FILE;
 pub use location::absolute_location;
 pub use mcp::McpSettings;
 pub use one_or_more::OneOrMore;
@@ -55,16 +60,18 @@ pub const DEFAULT_GROUP: &str = "default";
 
 /// A whole config. One from [`Config::load`] or [`Config::parse`] is valid, with its defaults filled in and its paths
 /// absolute.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// The catalog of sessions and commands that name none.
+    /// The catalog of sessions and commands that name none. By default `lake` if there is one, else the first by name.
     pub default_catalog: String,
     pub listen: Listen,
     pub state: StateSettings,
     pub catalogs: BTreeMap<String, CatalogSettings>,
     pub cache: CacheSettings,
+    pub limits: Limits,
     #[serde(deserialize_with = "PolicyDocument::from_section")]
+    #[schemars(with = "Policy")]
     pub policy: PolicyDocument,
     pub maintenance: MaintenanceSettings,
     pub engines: BTreeMap<String, EngineSettings>,

@@ -9,7 +9,7 @@ use toml::de::{DeTable, DeValue, Deserializer};
 
 use crate::{Config, Invalid, Secret, catalog, guard, routing, users};
 
-const DEFAULT_FILE: &str = "tidegate.toml";
+pub const DEFAULT_FILE: &str = "tidegate.toml";
 /// Holds whatever the config gives no other place, beside the config file.
 const DATA_FOLDER: &str = ".tidegate";
 
@@ -50,6 +50,7 @@ impl Config {
         let data = folder.join(DATA_FOLDER);
         self.listen.validate(self.has_logins())?;
         self.state.complete(folder, &data)?;
+        self.limits.validate()?;
         self.maintenance.complete(folder)?;
         catalog::complete(self, folder, &data)?;
         routing::complete(self, folder)?;

@@ -2,20 +2,25 @@
 
 use std::num::NonZeroUsize;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tidegate_model::ByteSize;
 
 use crate::Invalid;
 use crate::one_or_more::any_number;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpSettings {
+    /// `false` lets [agents](agents.md) write what their grants and guards allow.
     pub read_only: bool,
+    /// A list of guards for every agent.
     #[serde(deserialize_with = "any_number")]
+    #[schemars(with = "crate::OneOrMore<String>")]
     pub guards: Vec<String>,
-    /// The most in one answer.
+    /// The most rows in one answer.
     pub page_rows: NonZeroUsize,
+    /// The most bytes in one answer.
     pub page_size: ByteSize,
     /// The most that is kept of a submitted query's result.
     pub max_result_size: ByteSize,

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tidegate_model::{ErrorKind, Namespace, Result, TableName};
 
@@ -44,7 +45,7 @@ pub enum Proof {
 }
 
 /// A catalog, a namespace or a table, and all that is in it. Each dot-separated part may hold `*`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub(crate) struct Securable(String);
 

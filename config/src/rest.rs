@@ -1,5 +1,6 @@
 //! The keys of `[catalogs.NAME]` that only a REST catalog has.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::location::check_service_url;
@@ -7,19 +8,23 @@ use crate::storage::check_word;
 use crate::{CatalogSettings, Invalid, Secret};
 
 /// The client credentials flow.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth2Settings {
+    /// The client's name.
     pub client_id: String,
+    /// The client's secret.
     pub client_secret: Secret,
+    /// By default `"catalog"`.
     pub scope: Option<String>,
     /// By default the catalog's own `/v1/oauth/tokens`.
     pub token_uri: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SigV4Settings {
+    /// The region to sign for.
     pub region: String,
     /// The signing name, such as `glue` or `s3tables`.
     pub service: String,

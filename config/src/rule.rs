@@ -2,13 +2,15 @@
 
 use std::fmt::{self, Display};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tidegate_model::{ByteSize, Health, Shape, StatementKind, TableName};
 
 use crate::{Config, Invalid, OneOrMore};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenRule")]
+#[schemars(with = "WrittenRule")]
 pub struct Rule {
     pub when: Condition,
     pub action: Action,
@@ -21,12 +23,17 @@ pub enum Action {
     Reject(String),
 }
 
-#[derive(Deserialize)]
+/// The first rule that matches decides. Without a match, the group is `default`. A rule matches when all parts of its
+/// `when` do. Each part but the sizes may be a list, of which one item must match. In patterns, `*` stands for any run
+/// of characters, and case is ignored.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct WrittenRule {
     #[serde(default)]
     when: Condition,
+    /// The group to use.
     group: Option<String>,
+    /// In place of `group`: the message to refuse the statement with.
     reject: Option<String>,
 }
 
@@ -44,21 +51,28 @@ impl TryFrom<WrittenRule> for Rule {
 }
 
 /// Holds when all of its parts do. A part that is a list holds when one of its items does.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Condition {
+    /// A pattern for the user name.
     pub user: Option<OneOrMore<Pattern>>,
+    /// A role that the user is a member of.
     pub role: Option<OneOrMore<String>>,
+    /// A pattern for the application name.
     pub application: Option<OneOrMore<Pattern>>,
+    /// `"postgres"`, `"flight"`, `"mysql"` or `"mcp"`.
     pub protocol: Option<OneOrMore<Protocol>>,
+    /// A kind, as in a group's `statements`.
     pub statement: Option<OneOrMore<StatementKind>>,
-    /// Matches `catalog.namespace.table` of any table that the statement reads or changes.
+    /// A pattern for `catalog.namespace.table` of any table that the statement reads or changes.
     pub table: Option<OneOrMore<Pattern>>,
+    /// `"lookup"`, `"aggregate"`, `"join"` or `"full_scan"`.
     pub shape: Option<OneOrMore<Shape>>,
-    /// Left to scan after pruning.
+    /// The fewest bytes left to scan after pruning.
     pub min_bytes: Option<ByteSize>,
+    /// The most bytes left to scan after pruning.
     pub max_bytes: Option<ByteSize>,
-    /// Of the worst table that the statement reads.
+    /// `"healthy"`, `"warning"` or `"critical"`: that of the worst table that it reads.
     pub health: Option<OneOrMore<Health>>,
 }
 
@@ -121,7 +135,7 @@ impl Rule {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     Postgres,
@@ -143,7 +157,7 @@ impl Display for Protocol {
 }
 
 /// Text in which `*` stands for any run of characters. It ignores case.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Pattern(pub String);
 

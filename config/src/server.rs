@@ -5,21 +5,28 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use tidegate_model::ByteSize;
 
 use crate::location::absolute_path;
 use crate::{DatabaseUrl, Invalid, duration};
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// Without [logins](access.md), addresses must be on loopback. Port 0 takes a free port.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Listen {
+    /// The address for the Postgres wire protocol.
     #[serde(deserialize_with = "address")]
     pub postgres: SocketAddr,
+    /// The address for Arrow Flight SQL.
     #[serde(deserialize_with = "address")]
     pub flight: SocketAddr,
+    /// For the [console](console.md), [metrics](monitoring.md), `/healthz`, `/readyz`, [MCP](agents.md), [Trino's
+    /// events](workload.md#trinos-events) and the [served catalog](served-catalog.md).
     #[serde(deserialize_with = "address")]
     pub http: SocketAddr,
+    /// For MySQL's protocol, which is off without one.
     #[serde(deserialize_with = "some_address")]
     pub mysql: Option<SocketAddr>,
 }
@@ -61,13 +68,21 @@ pub(crate) fn check_reach(path: &[&str], address: SocketAddr, has_logins: bool) 
     Err(Invalid::at(path, problem))
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// The state store holds query telemetry, table health, policy edits, approvals, leases, work in progress and events.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StateSettings {
+    /// A SQLite file, created if missing, or `postgres://user:password@host/database`, which
+    /// [replicas](operations.md#replicas) share. By default `"sqlite://.tidegate/state.db"`.
     pub url: DatabaseUrl,
+    /// How long telemetry is kept.
     #[serde(deserialize_with = "duration::required")]
     pub query_max_age: Duration,
+    /// How many queries are kept, and how many scans of tables in the [workload](workload.md).
     pub max_queries: u32,
+    /// How long after a worker's last sign of life another takes its tables over.
+    #[serde(deserialize_with = "duration::required")]
+    pub lease_term: Duration,
 }
 
 impl Default for StateSettings {
@@ -76,6 +91,7 @@ impl Default for StateSettings {
             url: DatabaseUrl::Sqlite(PathBuf::new()),
             query_max_age: Duration::from_secs(30 * 86_400),
             max_queries: 1_000_000,
+            lease_term: Duration::from_secs(60),
         }
     }
 }
@@ -86,24 +102,26 @@ impl StateSettings {
             self.url = DatabaseUrl::Sqlite(data.join("state.db"));
         }
         self.url.make_absolute(folder);
-        match self.url {
-            DatabaseUrl::Sqlite(_) => Ok(()),
-            DatabaseUrl::Postgres(_) => {
-                Err(Invalid::at(&["state", "url"], "a state store on Postgres is not supported yet"))
-            }
+        if self.lease_term < Duration::from_secs(1) {
+            return Err(Invalid::at(&["state", "lease_term"], "must be at least 1s"));
         }
+        Ok(())
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CacheSettings {
-    /// Zero turns the result cache off.
+    /// Memory for the [result cache](routing.md#the-result-cache); `"0B"` turns it off.
     pub results: ByteSize,
-    /// Zero has every query planned afresh.
+    /// Memory for [plans that are kept](routing.md#plans-that-are-kept), by an estimate; `"0B"` has every query planned
+    /// afresh.
     pub plans: ByteSize,
+    /// Memory for table metadata and manifests.
     pub metadata: ByteSize,
+    /// Memory for Parquet footers and page indexes.
     pub footers: ByteSize,
+    /// Memory for decoded position deletes and deletion vectors.
     pub deletes: ByteSize,
 }
 
@@ -119,14 +137,21 @@ impl Default for CacheSettings {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MaintenanceSettings {
+    /// Memory for compaction, beyond which it spills to disk; at least 16 MiB.
     pub memory_limit: ByteSize,
+    /// Threads for a compaction. By default all cores.
+    #[schemars(extend("default" = null))]
     pub threads: NonZeroUsize,
-    /// Tables that the worker maintains at once. They share `memory_limit`.
+    /// Tables that the worker maintains at once, each with an equal share of the memory.
     pub concurrency: NonZeroUsize,
+    /// Where a compaction spills. By default the system's temporary folder.
+    #[schemars(extend("default" = null))]
     pub spill_dir: PathBuf,
+    /// How much one part of a compaction may spill.
+    pub spill_limit: ByteSize,
     /// How often the worker looks at the lake.
     #[serde(deserialize_with = "duration::required")]
     pub interval: Duration,
@@ -139,6 +164,7 @@ impl Default for MaintenanceSettings {
             threads: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             concurrency: NonZeroUsize::MIN.saturating_add(1),
             spill_dir: std::env::temp_dir(),
+            spill_limit: ByteSize::mib(256 << 10),
             interval: Duration::from_secs(10),
         }
     }

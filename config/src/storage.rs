@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::location::{absolute_path, check_service_url};
 use crate::{Invalid, Secret};
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct StorageSettings {
     pub s3: S3Settings,
@@ -15,30 +16,40 @@ pub struct StorageSettings {
     pub azure: AzureSettings,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct S3Settings {
+    /// The URL of a store other than AWS's, without the bucket.
     pub endpoint: Option<String>,
+    /// By default the catalog's, else `AWS_REGION`, else `us-east-1`.
     pub region: Option<String>,
+    /// A static credential's name.
     pub access_key_id: Option<Secret>,
+    /// That credential's secret.
     pub secret_access_key: Option<Secret>,
+    /// That credential's token, if it is a temporary one.
     pub session_token: Option<Secret>,
-    /// Whether the bucket is named in a request's path rather than in its host.
+    /// Whether the bucket goes in the path; by default, if there is an endpoint or the bucket's name has a dot.
     pub path_style: Option<bool>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GcsSettings {
+    /// The URL of a store other than Google's.
     pub endpoint: Option<String>,
+    /// The path of a service account's JSON key.
     pub service_account_file: Option<PathBuf>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AzureSettings {
+    /// The URL of the account's blob service, if not the one that locations name.
     pub endpoint: Option<String>,
+    /// The account's key.
     pub access_key: Option<Secret>,
+    /// In place of the key, a shared access signature.
     pub sas_token: Option<Secret>,
 }
 

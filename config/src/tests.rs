@@ -134,6 +134,10 @@ fn mistakes_name_the_file_line_key_and_nearest_spelling() {
         ("[webhooks.ops]\nurl = 'hooks.example.com/x'", "t.toml:2: webhooks.ops.url:", "https://"),
         ("[webhooks.ops]\nurl = 'http://h'\nformat = 'slak'", "t.toml:3: webhooks.ops.format:", "`slack`?"),
         ("[console]\nprice_per_tib = -5", "t.toml:2: console.price_per_tib:", "not negative"),
+        ("[limits]\nexpression_depth = 8001", "t.toml:2: limits.expression_depth:", "from 1 to 8000"),
+        ("[limits]\nmessage_size = '2GiB'", "t.toml:2: limits.message_size:", "1GiB"),
+        ("[limits]\nidle_timeout = '0s'", "t.toml:2: limits.idle_timeout:", "longer than zero"),
+        ("[state]\nlease_term = '10ms'", "t.toml:2: state.lease_term:", "at least 1s"),
         ("\n[listen", "t.toml:2:", "]"),
     ];
     for (text, place, advice) in cases {
@@ -164,6 +168,41 @@ fn a_file_from_windows_with_relative_paths_and_variables_loads() {
     );
     assert_eq!(config.catalogs["a"].database, Some(DatabaseUrl::Sqlite("/etc/tidegate/c.db".into())));
     assert_eq!(config.catalogs["a"].warehouse.as_deref(), Some("file:///etc/tidegate-config"));
+}
+
+#[test]
+fn values_are_read_as_people_write_them() {
+    let config = parse(
+        "cache = { results = '256 MB', plans = '256mib' }\nstate.query_max_age = '7 Days'\nmaintenance.spill_dir = '~/s/'",
+    );
+    assert_eq!([config.cache.results.0, config.cache.plans.0], [256_000_000, 256 << 20]);
+    assert_eq!(config.state.query_max_age.as_secs(), 7 * 86_400);
+    assert_eq!(config.maintenance.spill_dir, std::env::home_dir().unwrap().join("s"));
+}
+
+#[test]
+fn no_damage_to_an_example_panics() {
+    let pieces =
+        ["${", "'", "\"", "[", "]]", "=", "\n", ".", "é", "-1", "1e999", "nan", "0", "{}", "[]", "*", "99999999999y"];
+    let mut seed = 1u64;
+    let mut below = |limit: usize| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (seed >> 33) as usize % limit
+    };
+    for example in [
+        include_str!("../examples/routing.toml"),
+        include_str!("../examples/maintenance.toml"),
+        include_str!("../examples/guards.toml"),
+    ] {
+        let outcomes = (0..500).map(|_| {
+            let mut text = example.replace("${", "{");
+            let start = text.floor_char_boundary(below(text.len()));
+            text.replace_range(start..text.floor_char_boundary(start + below(6)), pieces[below(pieces.len())]);
+            Config::parse(&text, Path::new("t.toml")).err()
+        });
+        let refusals: Vec<_> = outcomes.flatten().collect();
+        assert!(refusals.len() > 50 && refusals.iter().all(|error| error.message.starts_with("t.toml:")));
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Host, Url};
 
@@ -12,55 +13,75 @@ use crate::{Config, Invalid, PasswordHash, Pattern, TokenHash};
 /// The user name with which a client says that its password is a token, which then tells who it is.
 pub const TOKEN_USER: &str = "token";
 
-#[derive(Debug, Clone, Default, Deserialize)]
+/// [Access](access.md) explains logins and grants. The user name `token` is reserved.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UserSettings {
+    /// A hash from `tidegate hash-password`.
     pub password: Option<PasswordHash>,
+    /// A list of hashes from `tidegate new-token`.
     pub tokens: Vec<TokenHash>,
+    /// A list of roles.
     pub roles: Vec<String>,
+    /// Catalogs, namespaces and tables that may be queried.
     read: Vec<Securable>,
+    /// Catalogs, namespaces and tables whose rows may be queried and changed.
     write: Vec<Securable>,
+    /// Catalogs, namespaces and tables that may be queried, written, created, altered and dropped.
     admin: Vec<Securable>,
+    /// A list of patterns for the routing groups that may be chosen.
     groups: Vec<String>,
+    /// A list of [guards](guards.md).
     #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    #[schemars(with = "crate::OneOrMore<String>")]
     pub guards: Vec<String>,
-    /// May look at the console.
+    /// `true` lets them look at the [console](console.md#who-may-use-it) and scrape metrics.
     pub viewer: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoleSettings {
-    /// Patterns for user names.
+    /// A list of patterns for user names.
     pub members: Vec<Pattern>,
+    /// Catalogs, namespaces and tables that may be queried.
     read: Vec<Securable>,
+    /// Catalogs, namespaces and tables whose rows may be queried and changed.
     write: Vec<Securable>,
+    /// Catalogs, namespaces and tables that may be queried, written, created, altered and dropped.
     admin: Vec<Securable>,
+    /// A list of patterns for the routing groups that may be chosen.
     groups: Vec<String>,
+    /// A list of [guards](guards.md).
     #[serde(deserialize_with = "crate::one_or_more::any_number")]
+    #[schemars(with = "crate::OneOrMore<String>")]
     pub guards: Vec<String>,
-    /// May look at the console.
+    /// `true` lets them look at the [console](console.md#who-may-use-it) and scrape metrics.
     pub viewer: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OidcSettings {
-    /// As tokens spell it.
+    /// As tokens spell it; an https URL, or http on loopback.
     pub issuer: String,
+    /// What a token's `aud` must hold.
     pub audience: String,
-    /// By default `sub`.
+    /// The claim with the user's name. By default `"sub"`.
     pub user_claim: Option<String>,
-    /// Dots lead into nested claims.
+    /// The claim with their roles; dots lead into nested claims.
     pub roles_claim: Option<String>,
-    /// By default the one that the issuer's discovery document names.
+    /// Where its keys are. By default the one in the issuer's discovery document.
     pub jwks_url: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+/// With it, [every listener requires TLS](access.md#tls).
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
+    /// The path of the certificate and its chain, in PEM.
     pub certificate: PathBuf,
+    /// The path of its unencrypted key, in PEM.
     pub key: PathBuf,
 }
 

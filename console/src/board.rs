@@ -15,6 +15,7 @@ use tidegate_maintenance::Maintainer;
 use tidegate_model::{Result, TableName};
 use tidegate_state::HealthRecord;
 use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use crate::Console;
@@ -185,7 +186,9 @@ impl Known {
 pub(crate) async fn keep_current(console: Arc<Console>) {
     loop {
         console.board.wanted.notified().await;
-        console.round().await;
+        // A task of its own keeps a panic to the round.
+        let round = console.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move { round.round().await })).await.ok();
         tokio::time::sleep(PAUSE).await;
     }
 }

@@ -28,7 +28,7 @@ pub(crate) fn routes(router: Arc<Router>, shutdown: CancellationToken) -> axum::
 
 async fn receive(
     State((router, service)): State<(Arc<Router>, HttpService)>,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    ConnectInfo(Peer(peer, _)): ConnectInfo<Peer>,
     request: Request,
 ) -> Response {
     let admitted = async {
@@ -36,7 +36,7 @@ async fn receive(
         let principal = login::principal(&router, &parts.headers, peer).await?;
         parts.extensions.insert(principal);
         parts.headers.remove(SESSION_ID).as_ref().and_then(client_of).map(|name| parts.extensions.insert(name));
-        let body = body::read(body).await?;
+        let body = body::read(body, &router.limits).await?;
         Result::<_>::Ok((session_id(&body), Request::from_parts(parts, Body::from(body))))
     };
     let mut response = match admitted.await {

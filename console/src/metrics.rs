@@ -78,7 +78,7 @@ pub(crate) fn routes(console: Arc<Console>) -> axum::Router {
 
 async fn scrape(
     State(console): State<Arc<Console>>,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    ConnectInfo(Peer(peer, _)): ConnectInfo<Peer>,
     headers: HeaderMap,
 ) -> Response {
     let text = async {

@@ -8,15 +8,22 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use tidegate_lake::Lake;
 use tidegate_model::{Context, ErrorKind, Namespace, Result};
+use tokio_util::sync::CancellationToken;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) fn routes(lake: Arc<Lake>) -> axum::Router {
-    axum::Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readiness)).with_state(lake)
+pub(crate) fn routes(lake: Arc<Lake>, stopping: CancellationToken) -> axum::Router {
+    axum::Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .with_state((lake, stopping))
 }
 
 /// One catalog is enough: a catalog that is down is down for every replica, and the others are still worth serving.
-async fn readiness(State(lake): State<Arc<Lake>>) -> (StatusCode, String) {
+async fn readiness(State((lake, stopping)): State<(Arc<Lake>, CancellationToken)>) -> (StatusCode, String) {
+    if stopping.is_cancelled() {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the server is shutting down\n".into());
+    }
     let mut reasons = String::new();
     for name in lake.catalog_names() {
         match ping(&lake, name).await {

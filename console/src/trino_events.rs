@@ -25,14 +25,18 @@ pub(crate) fn routes(router: Arc<Router>) -> axum::Router {
 
 async fn receive(
     State((router, turns)): State<(Arc<Router>, Arc<Semaphore>)>,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    ConnectInfo(Peer(peer, _)): ConnectInfo<Peer>,
     Query(catalogs): Query<HashMap<String, String>>,
     request: Request,
 ) -> Result<StatusCode, Failure> {
     let sender = login::principal(&router, request.headers(), peer).await?;
     let _turn = turns.acquire().await.context(ErrorKind::ShuttingDown, "the listener")?;
     router
-        .observe_trino_event(body::read(request.into_body()).await, Naming { catalogs, schema: None }, sender)
+        .observe_trino_event(
+            body::read(request.into_body(), &router.limits).await,
+            Naming { catalogs, schema: None },
+            sender,
+        )
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

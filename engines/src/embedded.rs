@@ -30,7 +30,7 @@ pub struct Embedded {
 impl Embedded {
     pub fn new(settings: &EngineSettings) -> Result<Self> {
         let limit = settings.memory_limit.unwrap_or(DEFAULT_MEMORY_LIMIT).as_usize();
-        let state = crate::memory::limited_state(limit).map_err(to_error)?;
+        let state = crate::memory::limited_state(limit, settings.spill_space()).map_err(to_error)?;
         let mut serial_state = state.clone();
         serial_state.config_mut().options_mut().execution.target_partitions = 1;
         Ok(Self { context: state.task_ctx(), state: Arc::new(state), serial_state: Arc::new(serial_state) })

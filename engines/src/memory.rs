@@ -18,9 +18,10 @@ use tidegate_model::ByteSize;
 /// How many of the largest consumers an error names.
 const CONSUMERS_NAMED: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4);
 
-pub(crate) fn limited_state(limit: usize) -> Result<SessionState> {
+pub(crate) fn limited_state(limit: usize, spill_limit: ByteSize) -> Result<SessionState> {
     let pool = TrackConsumersPool::new(SpillEarly { all: GreedyMemoryPool::new(limit), limit }, CONSUMERS_NAMED);
-    let mut state = tidegate_sql::session_state(RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).build_arc()?);
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(pool)).with_max_temp_directory_size(spill_limit.0);
+    let mut state = tidegate_sql::session_state(runtime.build_arc()?);
     // Each partition of each sort sets this much aside.
     let execution = &mut state.config_mut().options_mut().execution;
     let share = limit / 16 / execution.target_partitions.max(1);

@@ -1,5 +1,6 @@
 //! The threads that read and write rows. They run below the priority of queries, and the first failure stops them all.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -44,6 +45,11 @@ pub(crate) async fn off_runtime<T: Send + 'static>(
     result.await.context(ErrorKind::Internal, "a maintenance thread ended early")?
 }
 
+pub(crate) fn panicked(panic: &dyn Any) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    ErrorKind::Internal.error(format!("a maintenance thread panicked: {}", text.unwrap_or("no message")))
+}
+
 pub(crate) fn cancelled() -> Error {
     ErrorKind::Cancelled.error("the maintenance was cancelled")
 }
@@ -81,10 +87,7 @@ impl Crew {
 
     /// Runs `work` here. Its error or panic becomes the whole crew's failure.
     pub fn attempt(&self, work: impl FnOnce() -> Result<()>) {
-        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Err(ErrorKind::Internal.error(format!("a maintenance thread panicked: {}", text.unwrap_or("no message"))))
-        });
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(panicked(&*panic)));
         if let Err(error) = result {
             self.failure.get_or_init(|| error);
         }

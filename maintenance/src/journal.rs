@@ -1,7 +1,8 @@
 //! Accounting for operations. Each is a job in the state store from before its first file until its event is on record.
 //!
 //! A job that is open when a visit begins was interrupted. If it never began to commit, it is barred from doing so, and
-//! its files are deleted. If it did, its snapshot may yet appear, so its files are left to the orphan sweep.
+//! its files are deleted. If it did, its snapshot may yet appear, so its files are left to the orphan sweep. A store that
+//! was restored can be wrong about that, so a file that the table refers to is never deleted.
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use crate::Maintainer;
 use crate::activity::after;
 use crate::operation::compact::hand_off;
 use crate::operation::expire::{self, Expiry};
+use crate::operation::reach::{Reach, Root};
 use crate::operation::trial;
 use crate::visit::{Visit, paused};
 
@@ -121,13 +123,15 @@ impl Visit {
         }
     }
 
-    /// After a failure the outputs are deleted, unless the commit's outcome is unknown.
+    /// After a failure the outputs are deleted, unless the commit's outcome is unknown, or the state store is down.
     pub async fn commit_rewrite(&self, job: &Job, rewrite: &Rewrite, stamp: &Stamp) -> Result<Arc<Table>> {
         if let Err(error) = self.begin_commit(job).await {
-            self.table()
-                .storage()
-                .discard(&rewrite.outputs.iter().map(|file| file.path.clone()).collect::<Vec<_>>())
-                .await;
+            if error.kind != ErrorKind::Unavailable {
+                self.table()
+                    .storage()
+                    .discard(&Vec::from_iter(rewrite.outputs.iter().map(|file| file.path.clone())))
+                    .await;
+            }
             return Err(error);
         }
         self.maintainer.lake.replace(rewrite, stamp).await
@@ -195,9 +199,7 @@ impl Visit {
                 Task::Snapshot { id, deadline } => match table.metadata().snapshot_by_id(id) {
                     Some(snapshot) => self.account(entry, effect_of(snapshot)).await,
                     None if state.abandon_job(&entry.id).await? => {
-                        let mut own = Vec::new();
-                        let keep = |file: Listed| own.extend(Some(file.location).filter(|path| is_file_of(id, path)));
-                        table.storage().list(&table.data_folder(), keep).await?;
+                        let own = self.leftovers(id).await?;
                         table.storage().delete_all(&own).await?;
                         let error = format!("it was interrupted; deleted its {}", counted(own.len() as u64, "file"));
                         self.fail(entry, error, true).await;
@@ -213,6 +215,18 @@ impl Visit {
             }
         }
         if self.survey.retention.has_trial { trial::remove_branches(self).await } else { expire::settle(self).await }
+    }
+
+    /// The files that were written for a snapshot, and that the table does not use.
+    async fn leftovers(&self, snapshot_id: i64) -> Result<Vec<String>> {
+        let (table, mut own, mut reach) = (self.table(), Vec::new(), Reach::default());
+        let keep = |file: Listed| own.extend(Some(file.location).filter(|path| is_file_of(snapshot_id, path)));
+        table.storage().list(&table.data_folder(), keep).await?;
+        if !own.is_empty() {
+            reach.extend(&table, &Root::all(&table, &self.survey.notes.lost_refs), |_| {}).await?;
+        }
+        own.retain(|location| !reach.holds(&table, location));
+        Ok(own)
     }
 }
 

@@ -51,6 +51,7 @@ pub enum ErrorKind {
     LoginRefused,
     InvalidAuthorization,
     TooManyLogins,
+    TooManyConnections,
     ActiveTransaction,
     NoTransaction,
     ReadOnly,
@@ -73,6 +74,7 @@ pub enum ErrorKind {
     Busy,
     NoEngine,
     OutOfMemory,
+    OutOfSpillSpace,
     TooLarge,
     TooComplex,
     /// A guard's limit or budget.
@@ -81,6 +83,8 @@ pub enum ErrorKind {
     TimedOut,
     SnapshotTooOld,
     ShuttingDown,
+    /// The client has been idle, or has stalled, for too long.
+    SilentClient,
     Protocol,
     /// A catalog, store or engine could not be reached.
     Unavailable,
@@ -136,7 +140,7 @@ impl ErrorKind {
             Self::PermissionDenied => "42501",
             Self::LoginRefused => "28P01",
             Self::InvalidAuthorization => "28000",
-            Self::TooManyLogins => "53300",
+            Self::TooManyLogins | Self::TooManyConnections => "53300",
             Self::ActiveTransaction => "25001",
             Self::NoTransaction => "25P01",
             Self::ReadOnly => "25006",
@@ -157,12 +161,14 @@ impl ErrorKind {
             Self::Busy => "55006",
             Self::NoEngine => "53000",
             Self::OutOfMemory => "53200",
+            Self::OutOfSpillSpace => "53100",
             Self::TooLarge => "54000",
             Self::TooComplex => "54001",
             Self::OverLimit => "53400",
             Self::Cancelled | Self::TimedOut => "57014",
             Self::SnapshotTooOld => "72000",
             Self::ShuttingDown => "57P01",
+            Self::SilentClient => "57P05",
             Self::Protocol => "08P01",
             Self::Unavailable => "58000",
             Self::MissingFile => "58P01",
@@ -198,6 +204,11 @@ impl Error {
 
     pub fn with_hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Names the setting that a refusal comes from.
+    pub fn under(self, setting: &str) -> Self {
+        Self { message: format!("{} (the setting {setting})", self.message), ..self }
     }
 
     /// Says what the error is about, keeping its kind.

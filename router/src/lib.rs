@@ -18,6 +18,7 @@ mod outside;
 mod pipeline;
 mod policies;
 mod predict;
+mod replicas;
 mod route;
 mod router;
 mod rows;

@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, MutexGuard};
 use schemars::JsonSchema;
 use serde::Serialize;
+use tidegate_model::Result;
 use tidegate_state::QueryRecord;
 use uuid::Uuid;
 
 use crate::Router;
 use crate::guard::without_values;
+use crate::replicas::Message;
 use crate::session::Stop;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -55,6 +57,11 @@ impl Live {
         let entry = Arc::new(Entry { started: Instant::now(), stop, so_far });
         self.0.lock().insert(id, entry.clone());
         Listed { id, entry, list: self.clone() }
+    }
+
+    pub fn cancel(&self, id: Uuid) -> bool {
+        let entry = self.0.lock().get(&id).cloned();
+        entry.inspect(|entry| entry.stop.token.cancel()).is_some()
     }
 }
 
@@ -102,9 +109,8 @@ impl Router {
         self.live.0.lock().get(&id).map(|entry| entry.read())
     }
 
-    /// False if it is not under way here.
-    pub fn cancel_query(&self, id: Uuid) -> bool {
-        let entry = self.live.0.lock().get(&id).cloned();
-        entry.inspect(|entry| entry.stop.token.cancel()).is_some()
+    /// False if it is not under way on any replica.
+    pub async fn cancel_query(&self, id: Uuid) -> Result<bool> {
+        self.deliver(Message::CancelQuery { id }).await
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
-use tidegate_config::Config;
+use tidegate_config::{Config, Limits};
 use tidegate_lake::Lake;
 use tidegate_model::{Host, Result};
 use tidegate_sql::Planner;
@@ -14,6 +14,8 @@ use tidegate_state::{Recorder, State};
 
 use crate::admission::Admission;
 use crate::compute::Compute;
+use crate::frontend::Capacity;
+use crate::frontend::flight::Redeemed;
 use crate::guard::Ledgers;
 use crate::health::HealthBoard;
 use crate::live::Live;
@@ -28,9 +30,12 @@ use crate::{Login, Session};
 const RECALLED: u32 = 5_000;
 /// A cluster is told to stop a statement in the background, which gets this long before the process ends.
 const STOP_GRACE: Duration = Duration::from_secs(1);
+/// A state store that is down holds up the end of the process no longer.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Debug)]
 pub struct Router {
+    pub limits: Limits,
     setup: ArcSwap<Setup>,
     pub(crate) lake: Arc<Lake>,
     pub(crate) state: State,
@@ -46,6 +51,8 @@ pub struct Router {
     pub(crate) gate: Gate,
     pub(crate) ledgers: Ledgers,
     pub(crate) seats: Arc<Seats>,
+    pub(crate) connections: Capacity,
+    pub(crate) redeemed: Redeemed,
     pub(crate) live: Arc<Live>,
     pub(crate) started: DateTime<Utc>,
 }
@@ -56,12 +63,17 @@ impl Router {
         let setup = Setup::new(config, None, lake.host(), &compute.handle)?;
         let (admission, predictor) = (Arc::new(Admission::default()), Predictor::default());
         admission.set_limits(config);
-        match state.recent_queries(RECALLED).await {
+        let (history, policies) =
+            tokio::join!(state.recent_queries(RECALLED), PolicyBoard::load(&config.policy, &state));
+        match history {
             Ok(history) => predictor.recall(&history, config),
             Err(error) => tracing::warn!("predictions start from their priors: {error}"),
         }
-        let policies = PolicyBoard::load(&config.policy, &state).await?;
-        Ok(Arc::new(Self {
+        let policies = policies?;
+        let router = Arc::new(Self {
+            limits: config.limits,
+            connections: Capacity::new(config.limits),
+            redeemed: Redeemed::default(),
             setup: ArcSwap::from_pointee(setup),
             recorder: Recorder::start(state.clone()),
             planner: Planner::default(),
@@ -78,7 +90,9 @@ impl Router {
             compute,
             lake,
             state,
-        }))
+        });
+        router.listen_to_replicas();
+        Ok(router)
     }
 
     /// Statements that start after this use `config`. If it fails, nothing has changed.
@@ -109,7 +123,9 @@ impl Router {
 
     /// Writes the telemetry that is still queued.
     pub async fn flush(&self) {
-        self.recorder.flush().await;
+        if tokio::time::timeout(FLUSH_PATIENCE, self.recorder.flush()).await.is_err() {
+            tracing::warn!("the state store has not taken the latest telemetry");
+        }
     }
 
     /// For when the sessions have ended, and the process is about to.

@@ -40,6 +40,9 @@ pub fn to_error(error: DataFusionError) -> Error {
     let fallback = match root {
         DataFusionError::SchemaError(error, _) => return schema_error(error),
         DataFusionError::NotImplemented(message) => return ErrorKind::Unsupported.error(message),
+        DataFusionError::ResourcesExhausted(message) if message.contains("max_temp_directory_size") => {
+            return ErrorKind::OutOfSpillSpace.error("the query spills more than the engine's spill_limit");
+        }
         DataFusionError::ResourcesExhausted(message) => {
             let error = ErrorKind::OutOfMemory.error(format!("out of memory: {message}"));
             return error.with_hint("Raise the engine's memory_limit, or narrow the query.");

@@ -153,7 +153,7 @@ fn mentions(sql: &str) -> Result<Vec<Mention>> {
         let mut tokens =
             Tokenizer::new(dialect, sql).tokenize_with_location().context(ErrorKind::Syntax, "it is no SQL")?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        check_depth(&tokens)?;
+        check_depth(&tokens, tidegate_config::Limits::default().expression_depth)?;
         let first = tokens
             .iter()
             .find_map(|token| if let Token::Word(word) = &token.token { Some(word.keyword) } else { None });

@@ -33,7 +33,7 @@ pub use create_table::NewTable;
 pub use error::to_error;
 pub use functions::cast::convert;
 pub use functions::zone::Zone;
-pub use parse::{number_placeholders, parse, without_literals};
+pub use parse::{number_placeholders, parse, parse_within, without_literals};
 pub use pg_type::{ColumnType, PgType};
 pub use plan::{QueryPlan, Scan};
 pub use planner::{Environment, Planner, Target};

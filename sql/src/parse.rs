@@ -5,6 +5,7 @@ use std::hash::Hasher;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use tidegate_config::Limits;
 use tidegate_model::{Error, ErrorKind, Result};
 use twox_hash::XxHash3_64;
 
@@ -14,18 +15,16 @@ use crate::noise::without_noise;
 use crate::position::Text;
 use crate::{Command, Control, Pattern, Statement};
 
-const MAX_BYTES: usize = 16 << 20;
-/// Operators in one chain. Each makes the tree one level deeper, and every pass over it recurses.
-const MAX_DEPTH: usize = 4000;
 pub(crate) const MAX_NESTING: usize = 200;
-/// The Postgres protocol counts parameters in 16 bits.
-const MAX_PARAMETERS: usize = u16::MAX as usize;
+
+/// For text that is no client's, or that has been held to the limits already.
+pub fn parse(sql: &str) -> Result<Vec<Statement>> {
+    parse_within(sql, &Limits::widest())
+}
 
 /// Empty for text that holds only comments and semicolons.
-pub fn parse(sql: &str) -> Result<Vec<Statement>> {
-    if sql.len() > MAX_BYTES {
-        return Err(ErrorKind::TooLarge.error(format!("the statement is longer than the limit of {MAX_BYTES} bytes")));
-    }
+pub fn parse_within(sql: &str, limits: &Limits) -> Result<Vec<Statement>> {
+    limits.check_statement(sql.len())?;
     let (source, tokens) = (&Text::new(sql), Tokenizer::new(&Grammar, sql).tokenize_with_location());
     let mut tokens = tokens.map_err(|error| source.parser_error(error.into(), &[]))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
@@ -40,15 +39,17 @@ pub fn parse(sql: &str) -> Result<Vec<Statement>> {
         }
         other => other,
     };
-    statements
-        .map(|tokens| check_depth(tokens).and_then(|()| statement(Words { tokens, source }, any_command)))
-        .collect()
+    let within_limits = |tokens| {
+        check_depth(tokens, limits.expression_depth)?;
+        limits.check_parameters(count_parameters(tokens).unwrap_or(0))?;
+        statement(Words { tokens, source }, any_command)
+    };
+    statements.map(within_limits).collect()
 }
 
 /// Turns each `?` outside strings, names and comments into `$1`, `$2` and so on.
 pub fn number_placeholders(sql: &str) -> String {
-    let tokens =
-        (sql.contains('?') && sql.len() <= MAX_BYTES).then(|| Tokenizer::new(&Grammar, sql).tokenize_with_location());
+    let tokens = sql.contains('?').then(|| Tokenizer::new(&Grammar, sql).tokenize_with_location());
     let (Some(Ok(tokens)), source) = (tokens, Text::new(sql)) else { return sql.to_owned() };
     let (mut numbered, mut count) = (String::new(), 0);
     for token in &tokens {
@@ -122,8 +123,9 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
     Ok(if explains_route { Command::ExplainRoute(Box::new(command)) } else { command })
 }
 
-/// An upper bound on the depth of the tree. The parser limits nesting, but not flat chains such as `a OR b OR …`.
-pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+/// An upper bound on the depth of the tree. The parser limits nesting, but not flat chains such as `a OR b OR …`,
+/// in which each operator makes the tree one level deeper. Every pass over it recurses.
+pub(crate) fn check_depth(tokens: &[TokenWithSpan], limit: usize) -> Result<()> {
     /// What is known of one pair of brackets.
     #[derive(Default)]
     struct Level {
@@ -170,10 +172,9 @@ pub(crate) fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
             token if is_literal(token) => {}
             _ => level.operators += 1,
         }
-        if level.depth() > MAX_DEPTH || outer.len() > MAX_DEPTH {
-            return Err(
-                ErrorKind::TooComplex.error(format!("an expression is deeper than the limit of {MAX_DEPTH} operators"))
-            );
+        if level.depth() > limit || outer.len() > limit {
+            let problem = format!("an expression is deeper than the limit of {limit} operators");
+            return Err(ErrorKind::TooComplex.error(problem).under("limits.expression_depth"));
         }
     }
     Ok(())
@@ -220,10 +221,10 @@ pub(crate) fn fingerprint(tokens: &[TokenWithSpan]) -> u64 {
 }
 
 fn count_parameters(tokens: &[TokenWithSpan]) -> Result<usize> {
-    tokens.iter().try_fold(0, |count, token| match &token.token {
+    tokens.iter().try_fold(0, |count: usize, token| match &token.token {
         Token::Placeholder(name) => {
-            match name.strip_prefix('$').and_then(|number| number.parse().ok()) {
-                Some(number @ 1..=MAX_PARAMETERS) => Ok(count.max(number)),
+            match name.strip_prefix('$').and_then(|number| number.parse::<usize>().ok()) {
+                Some(number @ 1..) => Ok(count.max(number)),
                 _ => Err(ErrorKind::UndefinedParameter
                     .error(format!("there is no parameter {name}; write $1, $2 and so on"))),
             }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tidegate_model::Result;
 
-use crate::{State, from_json, instant, stored, to_json};
+use crate::{State, from_json, instant, storable, stored, to_json};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -70,7 +70,7 @@ impl State {
     }
 
     pub async fn approval<Plan: DeserializeOwned>(&self, id: &str) -> Result<Option<Approval<Plan>>> {
-        stored(select!("WHERE id = $1 AND table_name <> ''").bind(id).fetch_optional(&self.pool).await)?
+        stored(select!("WHERE id = $1 AND table_name <> ''").bind(storable(id)).fetch_optional(&self.pool).await)?
             .map(approval)
             .transpose()
     }

@@ -15,7 +15,7 @@ pub(crate) type Insert<'q> = Query<'q, Any, AnyArguments>;
 /// `into` is the table with its columns, and `bind` gives a row's values for them. Counts the rows that were new.
 pub(crate) async fn insert<T>(
     connection: &mut AnyConnection,
-    into: &'static str,
+    into: &str,
     mut rows: &[T],
     bind: impl for<'q> Fn(Insert<'q>, &T) -> Result<Insert<'q>>,
 ) -> Result<u64> {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tidegate_model::{Health, Host, Result};
 
-use crate::{State, from_json, stored, to_json};
+use crate::{State, from_json, storable, stored, to_json};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
@@ -118,7 +118,8 @@ impl State {
         };
         let insert = "INSERT INTO events (happened_at, table_name, event, id, bytes_rewritten)
             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
-        let insert = sqlx::query(insert).bind(event.at.timestamp_micros()).bind(&event.table).bind(to_json(event)?);
+        let insert =
+            sqlx::query(insert).bind(event.at.timestamp_micros()).bind(storable(&event.table)).bind(to_json(event)?);
         let (insert, mut transaction) =
             (insert.bind(&event.id).bind(bytes_rewritten as i64), stored(self.pool.begin().await)?);
         if stored(insert.execute(&mut *transaction).await)?.rows_affected() > 0 {
@@ -128,7 +129,7 @@ impl State {
     }
 
     pub async fn event(&self, id: &str) -> Result<Option<Event>> {
-        let select = sqlx::query_scalar("SELECT event FROM events WHERE id = $1").bind(id);
+        let select = sqlx::query_scalar("SELECT event FROM events WHERE id = $1").bind(storable(id));
         stored(select.fetch_optional(&self.pool).await)?.map(from_json).transpose()
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tidegate_model::{ErrorKind, Result};
 
 use crate::approvals::{Row, approval, select};
-use crate::{Approval, ApprovalStatus, Event, Outcome, State, stored, to_json};
+use crate::{Approval, ApprovalStatus, Event, Outcome, State, storable, stored, to_json};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HeldStatement {
@@ -43,7 +43,7 @@ impl State {
     }
 
     pub async fn held_statement(&self, id: &str) -> Result<Option<Approval<HeldStatement>>> {
-        let row = select!("WHERE id = $1 AND table_name = ''").bind(id).fetch_optional(&self.pool).await;
+        let row = select!("WHERE id = $1 AND table_name = ''").bind(storable(id)).fetch_optional(&self.pool).await;
         stored(row)?.map(|row| self.held(row)).transpose()
     }
 

@@ -1,14 +1,10 @@
 //! Leases on tables. They only avoid duplicate work: safety rests on commit validation.
 
-use std::time::Duration;
-
 use tidegate_model::{ErrorKind, Result};
 use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use crate::{State, micros, stored};
-
-const TERM: Duration = Duration::from_secs(60);
 
 /// Renewed in the background while it is held. One that is dropped without [`Lease::release`] runs out.
 #[derive(Debug)]
@@ -35,7 +31,7 @@ impl State {
             .bind(&token)
             .bind(this_machine())
             .bind(i64::from(std::process::id()))
-            .bind(self.now() + micros(TERM))
+            .bind(self.now() + micros(self.settings.lease_term))
             .bind(self.now())
             .bind(abandoned.map_or("", |(token, ..)| token));
         if stored(take.execute(&self.pool).await)?.rows_affected() == 0 {
@@ -48,10 +44,11 @@ impl State {
 }
 
 async fn renew(state: State, token: String) {
+    let term = state.settings.lease_term;
     loop {
-        tokio::time::sleep(TERM / 3).await;
+        tokio::time::sleep(term / 3).await;
         let extend = sqlx::query("UPDATE leases SET expires_at = $1 WHERE token = $2");
-        if let Err(error) = extend.bind(state.now() + micros(TERM)).bind(&token).execute(&state.pool).await {
+        if let Err(error) = extend.bind(state.now() + micros(term)).bind(&token).execute(&state.pool).await {
             tracing::warn!("cannot renew a lease: {error}");
         }
     }

@@ -3,13 +3,17 @@
 //! All SQL here runs on both SQLite and Postgres. Times are microseconds since the epoch.
 
 mod approvals;
+mod backup;
 mod bulk;
+mod connection;
 mod deliveries;
 mod events;
 mod health;
 mod held;
 mod jobs;
 mod leases;
+mod logins;
+mod messages;
 mod migrations;
 mod notes;
 mod observations;
@@ -29,7 +33,6 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sqlx::AnyPool;
-use sqlx::any::AnyPoolOptions;
 use tidegate_config::{DatabaseUrl, StateSettings};
 use tidegate_model::{Context, ErrorKind, Host, Result};
 
@@ -39,6 +42,7 @@ pub use events::{Effect, Event, EventFilter, Outcome};
 pub use health::HealthRecord;
 pub use held::HeldStatement;
 pub use leases::Lease;
+pub use logins::IssuedLogin;
 pub use observations::{Intake, Observation, Source};
 pub use policies::{PolicyChange, PolicyVersion};
 pub use queries::QueryRecord;
@@ -57,29 +61,9 @@ pub struct State {
 }
 
 impl State {
-    /// Opens the store, creating or migrating it as needed.
-    pub async fn open(settings: &StateSettings, host: Host) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let subject = format!("cannot open the state store {}", settings.url);
-        let is_sqlite = matches!(settings.url, DatabaseUrl::Sqlite(_));
-        let pool = AnyPoolOptions::new()
-            .max_connections(4)
-            .acquire_timeout(Duration::from_secs(10))
-            .after_connect(move |connection, _| {
-                Box::pin(async move {
-                    if is_sqlite {
-                        // WAL lets commands read and write beside a running server.
-                        let pragmas = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL";
-                        sqlx::query(pragmas).execute(connection).await?;
-                    }
-                    Ok(())
-                })
-            })
-            .connect(&settings.url.prepare().context(ErrorKind::Io, &subject)?)
-            .await
-            .context(ErrorKind::Unavailable, &subject)?;
-        migrations::apply(&pool).await.map_err(|error| error.about(&subject))?;
-        Ok(Self { pool, settings: settings.clone(), host })
+    /// Whether it is on Postgres, where processes on other machines may use it too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.settings.url, DatabaseUrl::Postgres(_))
     }
 
     fn now(&self) -> i64 {
@@ -89,6 +73,11 @@ impl State {
 
 fn stored<T>(result: Result<T, impl std::fmt::Display>) -> Result<T> {
     result.context(ErrorKind::Unavailable, "state store")
+}
+
+/// Postgres takes no NUL in text, also not in what is only searched for.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<String> {

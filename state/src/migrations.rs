@@ -1,6 +1,6 @@
 //! The store's tables. A released migration never changes; add another.
 
-use sqlx::AnyPool;
+use sqlx::{AnyConnection, Connection};
 use tidegate_model::{ErrorKind, Result};
 
 use crate::stored;
@@ -136,11 +136,20 @@ const MIGRATIONS: &[&str] = &[
         PRIMARY KEY (webhook, id)
     );
 ",
+    "
+    CREATE TABLE messages (id TEXT PRIMARY KEY, sent_at BIGINT NOT NULL, body TEXT NOT NULL);
+
+    CREATE TABLE logins (token_hash TEXT PRIMARY KEY, expires_at BIGINT NOT NULL, record TEXT NOT NULL);
+",
 ];
 
-pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {
-    stored(sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)").execute(pool).await)?;
-    let newest = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(pool);
+pub(crate) async fn apply(connection: &mut AnyConnection) -> Result<()> {
+    let create = || sqlx::query("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)");
+    // In Postgres, the loser of two processes that create a table at once gets an error.
+    if create().execute(&mut *connection).await.is_err() {
+        stored(create().execute(&mut *connection).await)?;
+    }
+    let newest = sqlx::query_scalar("SELECT COALESCE(MAX(version), 0) FROM migrations").fetch_one(&mut *connection);
     let newest: i64 = stored(newest.await)?;
     if newest > MIGRATIONS.len() as i64 {
         let known = MIGRATIONS.len();
@@ -148,7 +157,7 @@ pub(crate) async fn apply(pool: &AnyPool) -> Result<()> {
         return Err(ErrorKind::Unsupported.error(message));
     }
     for (version, statements) in (1i64..).zip(MIGRATIONS).filter(|(version, _)| *version > newest) {
-        let mut transaction = stored(pool.begin().await)?;
+        let mut transaction = stored(connection.begin().await)?;
         // Claiming the version first makes a process that starts at the same moment wait, and then skip it.
         let claim = sqlx::query("INSERT INTO migrations VALUES ($1) ON CONFLICT DO NOTHING").bind(version);
         if stored(claim.execute(&mut *transaction).await)?.rows_affected() == 1 {

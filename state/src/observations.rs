@@ -14,7 +14,7 @@ use tidegate_config::Protocol;
 use tidegate_model::{Result, TableAccess};
 use uuid::Uuid;
 
-use crate::{QueryRecord, State, bulk, from_json, instant, micros, stored, to_json};
+use crate::{QueryRecord, State, bulk, from_json, instant, micros, storable, stored, to_json};
 
 /// In microseconds: for clocks that differ, and reports that are sent late.
 const SLACK: i64 = 1_000_000;
@@ -137,7 +137,7 @@ impl State {
         bulk::insert(connection, into, scans, |insert, scan| {
             let insert = insert.bind(scan.access.table_uuid.to_string()).bind(scan.at.timestamp_micros());
             let insert = insert.bind(to_json(scan)?).bind(self.now()).bind((self.host.entropy.bits() >> 33) as i64);
-            Ok(insert.bind(scan.key.clone()).bind(scan.echoes_until()))
+            Ok(insert.bind(scan.key.as_deref().map(storable)).bind(scan.echoes_until()))
         })
         .await
     }
@@ -209,8 +209,7 @@ impl State {
             malformed = intake.malformed + excluded.malformed,
             last_problem = COALESCE(excluded.last_problem, intake.last_problem)";
         let upsert = sqlx::query(upsert).bind(source.to_string()).bind(more.taken as i64).bind(more.ignored as i64);
-        let problem =
-            more.last_problem.as_ref().map(|text| text.replace('\0', " ").chars().take(500).collect::<String>());
+        let problem = more.last_problem.as_ref().map(|text| storable(text).chars().take(500).collect::<String>());
         stored(upsert.bind(more.malformed as i64).bind(problem).execute(&self.pool).await).map(drop)
     }
 

@@ -71,6 +71,9 @@ impl QueryRecord {
 
 impl State {
     pub async fn record_queries(&self, records: &[QueryRecord]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
         let mut transaction = stored(self.pool.begin().await)?;
         bulk::insert(&mut transaction, QUERIES, records, |insert, record| {
             Ok(insert
@@ -133,6 +136,8 @@ impl State {
         }
         let by_age = [
             ("DELETE FROM approvals WHERE table_name = '' AND proposed_at <= $1 AND status <> 'pending'", oldest),
+            ("DELETE FROM logins WHERE expires_at <= $1", self.now()),
+            ("DELETE FROM messages WHERE sent_at <= $1", self.now() - HOUR),
             ("DELETE FROM baselines WHERE used_at <= $1", oldest),
             ("DELETE FROM hourly_traffic WHERE hour < $1", oldest / HOUR),
         ];

@@ -1,6 +1,6 @@
 //! The bounded queue between queries and the store, so that a slow store never slows a query.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -12,6 +12,7 @@ use crate::{Event, Intake, Observation, QueryRecord, Source, State};
 const QUEUE_LENGTH: usize = 8192;
 /// A pause between writes, during which the next batch gathers.
 const LINGER: Duration = Duration::from_millis(20);
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const TRIM_INTERVAL: Duration = Duration::from_secs(30);
 
 enum Message {
@@ -70,20 +71,23 @@ async fn write_batches(state: State, mut messages: mpsc::Receiver<Message>, drop
     let mut batch = Vec::new();
     let mut trimmed_at: Option<Instant> = None;
     let mut untrimmed = 0;
-    while messages.recv_many(&mut batch, QUEUE_LENGTH).await > 0 {
+    let mut events = VecDeque::new();
+    loop {
+        tokio::select! {
+            count = messages.recv_many(&mut batch, QUEUE_LENGTH) => if count == 0 { return },
+            () = tokio::time::sleep(RETRY_INTERVAL), if !events.is_empty() => {}
+        }
         let (mut records, mut outside, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
         for message in batch.drain(..) {
             match message {
                 Message::Record(record) => records.push(*record),
                 Message::Outside(source, scans) => outside.push((source, scans)),
-                Message::Event(event) => {
-                    if let Err(error) = state.record_event(&event).await {
-                        tracing::warn!("cannot record the event `{}` of {}: {error}", event.operation, event.actor);
-                    }
-                }
+                Message::Event(event) if events.len() < QUEUE_LENGTH => events.push_back(*event),
+                Message::Event(event) => tracing::error!("lost the event `{}` of {}", event.operation, event.actor),
                 Message::Flush(done) => waiting.push(done),
             }
         }
+        write_events(&state, &mut events).await;
         if let Err(error) = state.record_queries(&records).await {
             tracing::warn!("lost the telemetry of {} queries: {error}", records.len());
         }
@@ -105,6 +109,16 @@ async fn write_batches(state: State, mut messages: mpsc::Receiver<Message>, drop
             done.send(()).ok();
         }
         tokio::time::sleep(LINGER).await;
+    }
+}
+
+/// What cannot be written waits for the store to come back.
+async fn write_events(state: &State, events: &mut VecDeque<Event>) {
+    while let Some(event) = events.pop_front() {
+        if let Err(error) = state.record_event(&event).await {
+            tracing::warn!("cannot record the event `{}` of {} yet: {error}", event.operation, event.actor);
+            return events.push_back(event);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use tidegate_model::Result;
 
 use crate::queries::columns;
-use crate::{Event, QueryRecord, State, from_json, stored};
+use crate::{Event, QueryRecord, State, from_json, storable, stored};
 
 const LOOKED_AT: i64 = 10_000;
 
@@ -31,7 +31,7 @@ impl FromStr for Cursor {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once('_').and_then(|(at, id)| Some(Self(at.parse().ok()?, id.to_owned())));
+        let parts = text.split_once('_').and_then(|(at, id)| Some(Self(at.parse().ok()?, storable(id))));
         parts.ok_or("it is not the `next` of an earlier page")
     }
 }
@@ -67,7 +67,7 @@ pub struct EventSearch {
 }
 
 fn like_literal(text: &str) -> String {
-    text.replace('!', "!!").replace('%', "!%").replace('_', "!_")
+    storable(text).replace('!', "!!").replace('%', "!%").replace('_', "!_")
 }
 
 /// In JSON a quote inside a string is escaped, so only the field itself can match.
@@ -96,7 +96,8 @@ impl State {
             ORDER BY started_at DESC, id DESC LIMIT $9"
         );
         let select = sqlx::query(select).bind(floor.unwrap_or(i64::MIN)).bind(from.0).bind(from.1);
-        let select = select.bind(&search.group).bind(&search.engine).bind(i64::from(search.only_failed));
+        let select =
+            select.bind(storable(&search.group)).bind(storable(&search.engine)).bind(i64::from(search.only_failed));
         let select = select.bind(format!("%{}%", like_literal(&search.text))).bind(i64::from(search.is_in_sql));
         let rows = stored(select.bind(i64::from(limit)).fetch_all(&self.pool).await)?;
         let items = rows.iter().map(|row| stored(QueryRecord::from_row(row))).collect::<Result<Vec<_>>>()?;
@@ -124,14 +125,14 @@ impl State {
             };
         }
         // One table's events are found by their own index, however long ago they were.
-        let own = sqlx::query("SELECT 1 FROM events WHERE table_name = $1 AND $1 <> '' LIMIT 1").bind(&search.scope);
+        let scope = storable(&search.scope);
+        let own = sqlx::query("SELECT 1 FROM events WHERE table_name = $1 AND $1 <> '' LIMIT 1").bind(&scope);
         let is_table = stored(own.fetch_optional(&self.pool).await)?.is_some();
         let (floor, select) = if is_table { within!("table_name = $1") } else { within!("$1 = $1") };
         let since = search.since.timestamp_micros();
-        let floor = sqlx::query_scalar(floor).bind(&search.scope).bind(since).bind(from.0).bind(LOOKED_AT);
+        let floor = sqlx::query_scalar(floor).bind(&scope).bind(since).bind(from.0).bind(LOOKED_AT);
         let floor: Option<i64> = stored(floor.fetch_optional(&self.pool).await)?;
-        let mut select =
-            sqlx::query_scalar(select).bind(&search.scope).bind(floor.unwrap_or(since)).bind(from.0).bind(from.1);
+        let mut select = sqlx::query_scalar(select).bind(&scope).bind(floor.unwrap_or(since)).bind(from.0).bind(from.1);
         for (name, value) in
             [("operation", &search.operation), ("outcome", &search.outcome), ("trigger", &search.trigger)]
         {

@@ -48,6 +48,14 @@ impl Totals {
     }
 }
 
+/// Until the transaction ends. Replicas that add to the same rows in different orders would deadlock.
+async fn take_turn(connection: &mut AnyConnection) -> Result<()> {
+    if connection.backend_name() != "SQLite" {
+        stored(sqlx::query("UPDATE migrations SET version = 1 WHERE version = 1").execute(connection).await)?;
+    }
+    Ok(())
+}
+
 fn kind_of(scan: &TableAccess) -> String {
     let filters = scan.filters.iter().map(|filter| format!("{} {:?},", filter.column.field_id, filter.operator));
     filters.collect::<BTreeSet<_>>().into_iter().collect()
@@ -74,6 +82,7 @@ impl State {
                 }
             }
         }
+        take_turn(connection).await?;
         let upsert =
             "INSERT INTO baselines VALUES ($1, $2, $3, $4, $5, 1, $6) ON CONFLICT (table_uuid, filtered) DO UPDATE SET
             table_name = excluded.table_name, used_at = excluded.used_at,
@@ -95,6 +104,7 @@ impl State {
     }
 
     pub(crate) async fn total_event(&self, connection: &mut AnyConnection, event: &Event) -> Result<()> {
+        take_turn(connection).await?;
         let mut totals = Totals::default();
         totals.add(&format!("{}/{}", event.operation, event.outcome.name()), 1.0);
         if let Outcome::Committed(effect) = &event.outcome {

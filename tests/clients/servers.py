@@ -1,12 +1,17 @@
 """The servers that a client is put to: tidegate, and the rig's PostgreSQL, which keeps the expectations honest."""
 
+import itertools
 import json
 import os
+import select
+import socket
+import socketserver
 import subprocess
 import threading
 import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -76,33 +81,48 @@ class Tidegate:
         return json.loads(done.stdout)
 
 
-def rig_catalog():
+def rig_catalog(own_rig=None):
     """The rig's REST catalog, which Trino and Spark call `lake` too."""
+    servers = own_rig or rig()
     keys = ("endpoint", "region", "access_key_id", "secret_access_key")
-    storage = "".join(f'storage.s3.{key} = "{rig()["s3"][key]}"\n' for key in keys)
-    return f'[catalogs.lake]\ntype = "rest"\nuri = "{rig()["rest"]}"\n{storage}'
+    storage = "".join(f'storage.s3.{key} = "{servers["s3"][key]}"\n' for key in keys)
+    return f'[catalogs.lake]\ntype = "rest"\nuri = "{servers["rest"]}"\n{storage}'
+
+
+@cache
+def new_database(purpose):
+    """The URL of an empty database on the rig's PostgreSQL. It is the same one for the same purpose."""
+    url, name = rig()["postgres"], f"state_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+    return url.removesuffix("postgres") + name
+
+
+def state_url(folder):
+    is_on_postgres = os.environ.get("TIDEGATE_TEST_STATE") == "postgres"
+    return new_database(folder) if is_on_postgres else f"sqlite://{folder}/state.db"
 
 
 def write_config(folder, toml=""):
-    """`toml` is whole tables, after the listeners, the state store and, unless it has one, the catalog `lake`."""
+    """`toml` is whole tables, after the listeners and, unless it has them, the state store and the catalog `lake`."""
     listeners = "".join(f'{name} = "{HOST}:0"\n' for name in ("postgres", "flight", "mysql", "http"))
     cache = "" if "[cache]" in toml else '[cache]\nresults = "0B"\n'
     catalog = f'type = "sql"\nuri = "sqlite://{folder}/catalog.db"\nwarehouse = "file://{folder}/warehouse"\n'
     catalog = "" if "[catalogs.lake]" in toml else f"[catalogs.lake]\n{catalog}"
-    state = f'url = "sqlite://{folder}/state.db"\n'
+    state = "" if "[state]" in toml else f'[state]\nurl = "{state_url(folder)}"\n'
     path = folder / "tidegate.toml"
-    path.write_text(f"[listen]\n{listeners}[state]\n{state}{catalog}{cache}{toml}")
+    path.write_text(f"[listen]\n{listeners}{state}{catalog}{cache}{toml}")
     return path
 
 
 @contextmanager
-def tidegate(folder, toml="", role="router", **options):
+def tidegate(folder, toml="", role="router", through=(), **options):
     """Serves the lake in `folder`, which may have been served before."""
-    command = [binary(), "serve", "--role", role, "--config", write_config(folder, toml)]
+    command = [*through, binary(), "serve", "--role", role, "--config", write_config(folder, toml)]
     process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=folder, **options)
     try:
         server = Tidegate(folder, process)
-        while len(server.ports) < 4:
+        while len(server.ports) < (0 if role == "worker" else 4):
             line = process.stdout.readline()
             assert line, "tidegate ended before it was ready"
             if line.startswith("listening "):
@@ -113,6 +133,26 @@ def tidegate(folder, toml="", role="router", **options):
     finally:
         process.kill()
         process.wait()
+
+
+@contextmanager
+def balancer(ports):
+    """Gives a port whose connections go to those in turn."""
+    turns = itertools.cycle(ports)
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection((HOST, next(turns))) as server:
+                other = {server: self.request, self.request: server}
+                while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer((HOST, 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        try:
+            yield relay.server_address[1]
+        finally:
+            relay.shutdown()
 
 
 @contextmanager

@@ -46,6 +46,8 @@ class Wire:
     def __init__(self, database, version=196608, **parameters):
         self.socket = socket.create_connection((database.host, database.port))
         self.input = self.socket.makefile("rb")
+        # The latest with each tag.
+        self.bodies = {}
         pairs = {"user": database.user, "database": database.name, **parameters}
         body = struct.pack("!i", version) + b"".join(text(name) + text(value) for name, value in pairs.items()) + b"\0"
         self.greeting = self.send(message(b"", body))
@@ -54,12 +56,19 @@ class Wire:
         self.input.close()
         self.socket.close()
 
+    def cancel(self, database):
+        with socket.create_connection((database.host, database.port)) as second:
+            second.sendall(message(b"", struct.pack("!i", 80877102) + self.bodies["K"]))
+            second.recv(1)
+
     def send(self, *messages, until="Z"):
         """The replies, each in short, up to one with the tag `until` or the end of the connection."""
         self.socket.sendall(b"".join(messages))
         replies = []
         while header := self.input.read(5):
-            replies.append(in_short(chr(header[0]), self.input.read(int.from_bytes(header[1:]) - 4)))
+            tag, body = chr(header[0]), self.input.read(int.from_bytes(header[1:]) - 4)
+            self.bodies[tag] = body
+            replies.append(in_short(tag, body))
             if replies[-1][0] == until:
                 break
         return replies
@@ -72,7 +81,7 @@ def in_short(tag, body):
         return f"{tag} {body.rstrip(bytes(1)).replace(bytes(1), b'=').decode()}"
     if tag == "D":
         # Only a row of one column is readable.
-        return f"D {body[6:].decode()}"
+        return f"D {body[6:].decode(errors='replace')}"
     if tag == "t":
         return " ".join(["t", *(str(oid) for (oid,) in struct.iter_unpack("!i", body[2:]))])
     return tag

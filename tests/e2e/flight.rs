@@ -160,7 +160,7 @@ async fn headers_describe_the_session() {
 
 #[tokio::test]
 async fn a_result_streams_and_fails_if_the_server_stops() {
-    let site = Site::new("");
+    let site = Site::new("[limits]\ndrain_timeout = '1s'");
     let server = site.serve().await;
     let client = &mut connect(&server).await;
     let info = client.execute(ENDLESS_ROWS.to_owned(), None).await.unwrap();

@@ -257,8 +257,9 @@ async fn malformed_messages_are_refused() {
     }
     assert_eq!(socket.exchange(&[&whole, &execute("", 0), SYNC]).await, "2 D:1 C:SELECT 1 Z:I");
     // After these, there is no telling where the next message starts.
-    for frame in [b"Q\0\0\0\x03", b"Q\x7f\xff\xff\xff", b"?\0\0\0\x04"] {
-        assert_eq!(Socket::login(&server).await.exchange(&[frame]).await, "E:08P01");
+    for (frame, error) in [(b"Q\0\0\0\x03", "E:08P01"), (b"Q\x7f\xff\xff\xff", "E:54000"), (b"?\0\0\0\x04", "E:08P01")]
+    {
+        assert_eq!(Socket::login(&server).await.exchange(&[frame]).await, error);
     }
 }
 
@@ -285,7 +286,7 @@ async fn a_client_that_leaves_stops_its_query() {
 
 #[tokio::test]
 async fn shutdown_ends_idle_busy_and_stalled_connections() {
-    let site = Site::new("");
+    let site = Site::new("[limits]\ndrain_timeout = '1s'");
     let server = site.serve().await;
     let mut idle = Socket::login(&server).await;
     let mut busy = Socket::login(&server).await;

@@ -10,9 +10,9 @@ from . import RigError, descriptions, process, servers
 from .layout import REST_URL, RIG
 
 
-def up(catalog_url: str | None, full_jit: bool) -> None:
+def up(catalog_url: str | None, full_jit: bool, has_engines: bool) -> None:
     url = catalog_url or REST_URL
-    engines = [servers.trino(url, full_jit), servers.spark(url, full_jit)]
+    engines = [servers.trino(url, full_jit), servers.spark(url, full_jit)] if has_engines else []
     # The REST catalog keeps its tables in the first two. The engines ask for it only when a query does.
     for stage in ([servers.minio(), servers.postgres()], [servers.rest(), *engines]):
         for server in stage:
@@ -50,6 +50,7 @@ def main() -> None:
         "--catalog", metavar="URL", help="point the engines at this REST catalog, and print their tidegate settings"
     )
     start.add_argument("--full-jit", action="store_true", help="let the engines' JVMs optimise fully, for benchmarks")
+    start.add_argument("--without-engines", action="store_true", help="leave Trino and Spark out")
     spare = commands.add_parser("spare-trino", help="run one more Trino on the rig's catalog, in the foreground")
     spare.add_argument("folder", type=Path, help="a new folder for its settings")
     spare.add_argument("port", type=int)
@@ -67,7 +68,7 @@ def main() -> None:
         with (RIG / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if arguments.command == "up":
-                up(arguments.catalog, arguments.full_jit)
+                up(arguments.catalog, arguments.full_jit, not arguments.without_engines)
             else:
                 down()
     except (RigError, OSError) as error:

@@ -4,6 +4,7 @@ mod approvals;
 mod check;
 mod events;
 mod history;
+mod init;
 mod inspect;
 mod maintain;
 mod mcp;
@@ -14,17 +15,18 @@ mod route;
 mod secrets;
 mod serve;
 mod simulate;
+mod state;
 mod tables;
 mod workload;
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tidegate_config::Config;
 use tidegate_model::Result;
 
 use crate::demo;
-use crate::output::Format;
+use crate::output::{self, Format};
 
 /// One SQL endpoint in front of Apache Iceberg tables, and a worker that keeps those tables fast
 #[derive(Debug, Parser)]
@@ -41,6 +43,8 @@ pub struct CommandLine {
 enum Command {
     /// Make a degraded sample lake, show the worker mend it, and keep serving
     Demo(demo::Arguments),
+    /// Write a starter config for a catalog
+    Init(init::Arguments),
     /// Serve queries and maintain tables
     Serve(serve::Arguments),
     /// Serve an agent over MCP, on standard input and output
@@ -93,6 +97,13 @@ enum Command {
     HashPassword,
     /// Make an API token, and its hash for [users]
     NewToken(secrets::Arguments),
+    /// Back the state store up, or restore it
+    #[command(subcommand)]
+    State(state::Command),
+    /// Describe every key of the config, or with --json print its JSON Schema
+    Settings(Format),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 impl CommandLine {
@@ -106,6 +117,7 @@ impl CommandLine {
         let config = || Config::load(file);
         match self.command {
             Command::Demo(arguments) => demo::run(arguments, file).await,
+            Command::Init(arguments) => init::run(arguments, file),
             Command::Serve(arguments) => serve::run(arguments, config()?).await,
             Command::Mcp(arguments) => mcp::run(arguments, config()?).await,
             Command::Check(arguments) => check::run(arguments, config()?).await,
@@ -131,6 +143,13 @@ impl CommandLine {
             Command::Release(arguments) => history::release(arguments, config()?).await,
             Command::HashPassword => secrets::hash_password(),
             Command::NewToken(arguments) => secrets::new_token(arguments),
+            Command::State(command) => state::run(command, config()?).await,
+            Command::Settings(format) => format.print(&Config::json_schema(), |_| Config::reference()),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tidegate", &mut script);
+                output::print(String::from_utf8_lossy(&script).trim_end())
+            }
         }
     }
 }

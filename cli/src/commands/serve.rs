@@ -29,7 +29,7 @@ enum Role {
 pub async fn run(arguments: Arguments, config: Config) -> Result<()> {
     let (stop, watch) = (signals::stop_token()?, ConfigWatch::new(&config).with_hangup()?);
     let listen = config.listen.clone();
-    let mut server = Server::new(Services::open(config).await?, &stop);
+    let mut server = Server::new(Services::for_server(config).await?, &stop);
     if arguments.role == Role::Worker {
         output::print("worker started")?;
     } else {

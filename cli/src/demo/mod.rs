@@ -18,7 +18,7 @@ use self::comparison::{Comparison, Measurement};
 use self::dashboard::Dashboard;
 use crate::config_watch::ConfigWatch;
 use crate::listeners::{Addresses, IfTaken, Listeners};
-use crate::output::{self, Format};
+use crate::output::{self, Format, shell_word};
 use crate::server::Server;
 use crate::services::Services;
 use crate::signals;
@@ -142,12 +142,6 @@ Open the console to see what the worker did, and what that saved. Or try:
   EXPLAIN ROUTE SELECT * FROM tpch.orders WHERE o_custkey = 7;
   tidegate inspect web.events --config {config}"
     )
-}
-
-fn shell_word(path: &Path) -> String {
-    let text = path.display().to_string();
-    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { text } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 /// Tells the story on stdout, unless that is kept for JSON.

@@ -5,12 +5,14 @@ use std::str::FromStr;
 use chrono::{DateTime, DurationRound, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 use croner::Cron;
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Policy;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Schedule(Cron);
 
 impl TryFrom<String> for Schedule {
@@ -25,8 +27,9 @@ impl TryFrom<String> for Schedule {
 }
 
 /// Hours of each day. It crosses midnight unless it ends after it starts.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Window {
     from: NaiveTime,
     until: NaiveTime,

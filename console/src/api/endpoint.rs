@@ -139,7 +139,7 @@ where
 async fn answer(
     console: Arc<Console>,
     (role, handler): (Role, Handler),
-    Peer(peer): Peer,
+    Peer(peer, _): Peer,
     path: Result<RawPathParams, RawPathParamsRejection>,
     request: Request,
 ) -> Result<Response> {
@@ -156,7 +156,7 @@ async fn answer(
         if let Some((name, _)) = form_urlencoded::parse(query.as_bytes()).next() {
             return Err(ErrorKind::InvalidParameter.error(format!("{name}: a POST takes its fields in a JSON body")));
         }
-        let mut fields: Map<String, Json> = match body::read(body).await?.trim_ascii() {
+        let mut fields: Map<String, Json> = match body::read(body, &call.router.limits).await?.trim_ascii() {
             [] => Map::new(),
             text => {
                 serde_json::from_slice(text).context(ErrorKind::InvalidParameter, "the body is not a JSON object")?

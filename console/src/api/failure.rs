@@ -32,7 +32,9 @@ impl From<Error> for Failure {
             UndefinedCatalog | UndefinedNamespace | UndefinedTable | UndefinedObject => StatusCode::NOT_FOUND,
             WrongState | Conflict | Busy | Cancelled => StatusCode::CONFLICT,
             TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Unavailable | Io | ShuttingDown | TimedOut | OutOfMemory | NoEngine => StatusCode::SERVICE_UNAVAILABLE,
+            Unavailable | Io | ShuttingDown | TimedOut | OutOfMemory | OutOfSpillSpace | NoEngine => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             MissingFile | Corrupt | CommitUnknown | Internal => StatusCode::INTERNAL_SERVER_ERROR,
             _ => StatusCode::BAD_REQUEST,
         };

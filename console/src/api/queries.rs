@@ -175,15 +175,16 @@ pub(super) async fn show(call: Call, ById { id }: ById) -> Result<Query> {
 /// The answer says how it ended. A write may have committed first.
 pub(super) async fn cancel(call: Call, ById { id }: ById) -> Result<Query> {
     let id: Uuid = id.parse().context(ErrorKind::InvalidParameter, "id")?;
-    if !call.router.cancel_query(id) {
+    if !call.router.cancel_query(id).await? {
         find(&call, id).await?;
         return Err(ErrorKind::WrongState.error(format!("query {id} has ended already")));
     }
     tracing::info!(query_id = %id, by = call.actor().as_str(), "a query is cancelled from the console");
     for _ in 0..CANCEL_PATIENCE.0 {
-        if call.router.live_query(id).is_some() {
-            tokio::time::sleep(CANCEL_PATIENCE.1).await;
+        if find(&call, id).await.is_ok_and(|query| query.phase.is_none()) {
+            break;
         }
+        tokio::time::sleep(CANCEL_PATIENCE.1).await;
     }
     find(&call, id).await
 }

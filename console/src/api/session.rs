@@ -71,6 +71,8 @@ pub(super) async fn log_in(call: Call, LoginForm { user, password }: LoginForm) 
 }
 
 pub(super) async fn log_out(call: Call, _: Nothing) -> Result<WithCookie> {
-    call.cookie.iter().for_each(|token| call.router.revoke_token(token));
+    if let Some(token) = &call.cookie {
+        call.router.revoke_token(token).await?;
+    }
     Ok(call.of(Err(ErrorKind::InvalidAuthorization.error("logged out"))).with_cookie(""))
 }

@@ -6,6 +6,7 @@ use axum::extract::{Query, Request};
 use axum::http::{HeaderMap, Method};
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
+use tidegate_config::Limits;
 use tidegate_model::{Context, ErrorKind, Namespace, Result};
 
 pub(super) struct Call {
@@ -18,12 +19,12 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub async fn read(request: Request) -> Result<Self> {
+    pub async fn read(request: Request, limits: &Limits) -> Result<Self> {
         let (head, body) = request.into_parts();
         let path = head.uri.path().split('/').skip(2).filter(|segment| !segment.is_empty());
         let path = path.map(decode).collect::<Result<_>>()?;
         let Query(parameters) = Query::try_from_uri(&head.uri).context(ErrorKind::InvalidParameter, "the query")?;
-        let body = crate::body::read(body).await?;
+        let body = crate::body::read(body, limits).await?;
         Ok(Self { method: head.method, path, headers: head.headers, parameters, body })
     }
 

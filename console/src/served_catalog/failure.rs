@@ -46,7 +46,7 @@ impl From<Error> for Failure {
             ErrorKind::Conflict => (StatusCode::CONFLICT, "CommitFailedException"),
             ErrorKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "BadRequestException"),
             ErrorKind::CommitUnknown => (StatusCode::INTERNAL_SERVER_ERROR, "CommitStateUnknownException"),
-            ErrorKind::Unavailable | ErrorKind::Io | ErrorKind::ShuttingDown => {
+            ErrorKind::Unavailable | ErrorKind::Io | ErrorKind::ShuttingDown | ErrorKind::TooManyConnections => {
                 (StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailableException")
             }
             _ => (StatusCode::INTERNAL_SERVER_ERROR, "InternalServerError"),

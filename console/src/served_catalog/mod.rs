@@ -65,7 +65,7 @@ pub(crate) fn routes(router: Arc<Router>, lake: Arc<Lake>, state: State, running
 
 async fn receive(
     extract::State(service): extract::State<Arc<Service>>,
-    ConnectInfo(Peer(peer)): ConnectInfo<Peer>,
+    ConnectInfo(Peer(peer, _)): ConnectInfo<Peer>,
     request: Request,
 ) -> Answer {
     login::check_site(&service.router, request.headers())?;
@@ -73,11 +73,11 @@ async fn receive(
         && request.uri().path().rsplit_once("/v1/").is_some_and(|(_, rest)| rest == "oauth/tokens")
     {
         let _turn = service.login_turns.acquire().await.context(ErrorKind::ShuttingDown, "the catalog")?;
-        return service.issue_token(&Call::read(request).await?, peer).await;
+        return service.issue_token(&Call::read(request, &service.router.limits).await?, peer).await;
     }
     let principal = service.router.log_in(login::credentials(request.headers())?, peer).await?;
     let turn = service.turns.clone().acquire_owned().await.context(ErrorKind::ShuttingDown, "the catalog")?;
-    let call = Call::read(request).await?;
+    let call = Call::read(request, &service.router.limits).await?;
     // In a task of its own, a commit runs to its end even if its client hangs up.
     let answer = service.running.clone().spawn(async move {
         let _turn = turn;

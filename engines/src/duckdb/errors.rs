@@ -25,9 +25,17 @@ pub(super) fn classify(text: &str) -> Error {
     if let Some(error) = raised(line) {
         return error;
     }
+    if line.contains("failed to offload data block") {
+        return ErrorKind::OutOfSpillSpace.error("DuckDB: the query spills more than the engine's spill_limit");
+    }
     let found = CLASSES.iter().find_map(|(class, kind)| Some((*kind, &line[line.find(class)?..])));
     let (kind, message) = found.unwrap_or((ErrorKind::Internal, line));
-    kind.error(format!("DuckDB: {message}"))
+    let error = kind.error(format!("DuckDB: {message}"));
+    if kind == ErrorKind::OutOfMemory {
+        error.with_hint("Raise the engine's memory_limit, or narrow the query.")
+    } else {
+        error
+    }
 }
 
 /// After other errors DuckDB may have invalidated its database.

@@ -31,6 +31,7 @@ pub(super) enum Tag {
 pub(super) struct Setup {
     pub libraries: Vec<PathBuf>,
     pub memory_limit: Option<u64>,
+    pub spill_limit: u64,
     pub spill_folder: PathBuf,
 }
 

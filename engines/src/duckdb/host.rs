@@ -80,6 +80,7 @@ fn open(setup: &Setup) -> Result<(ManagedConnection, String), String> {
         ("autoinstall_known_extensions", "false".to_owned()),
         ("autoload_known_extensions", "false".to_owned()),
         ("temp_directory", setup.spill_folder.display().to_string()),
+        ("max_temp_directory_size", format!("{}B", setup.spill_limit)),
     ];
     options.extend(setup.memory_limit.map(|bytes| ("memory_limit", format!("{bytes}B"))));
     let options = options.into_iter().map(|(key, value)| (OptionDatabase::Other(key.into()), OptionValue::from(value)));

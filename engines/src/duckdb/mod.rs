@@ -30,8 +30,7 @@ pub struct DuckDb {
 impl DuckDb {
     /// Starts nothing until the first probe or query.
     pub fn new(settings: &EngineSettings) -> Self {
-        let libraries = library::candidates(settings.library.as_deref());
-        Self { pool: Arc::new(Pool::new(libraries, settings.memory_limit)) }
+        Self { pool: Arc::new(Pool::new(settings.clone())) }
     }
 }
 

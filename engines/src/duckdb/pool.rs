@@ -1,12 +1,12 @@
 //! DuckDB's processes, kept warm between queries. The router's admission bounds how many run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use tidegate_model::{ByteSize, Error, Result};
+use tidegate_config::EngineSettings;
+use tidegate_model::{Error, Result};
 use tokio::time::Instant;
 
 use super::errors;
@@ -19,9 +19,7 @@ const MAX_IDLE: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Pool {
-    libraries: Vec<PathBuf>,
-    /// For each process.
-    memory_limit: Option<ByteSize>,
+    settings: EngineSettings,
     idle: Mutex<Vec<Process>>,
     last_start: Mutex<Option<Start>>,
     /// Lets one caller find out for all.
@@ -35,14 +33,8 @@ enum Start {
 }
 
 impl Pool {
-    pub fn new(libraries: Vec<PathBuf>, memory_limit: Option<ByteSize>) -> Self {
-        Self {
-            libraries,
-            memory_limit,
-            idle: Mutex::default(),
-            last_start: Mutex::default(),
-            probing: tokio::sync::Mutex::default(),
-        }
+    pub fn new(settings: EngineSettings) -> Self {
+        Self { settings, idle: Mutex::default(), last_start: Mutex::default(), probing: tokio::sync::Mutex::default() }
     }
 
     pub async fn version(&self) -> Result<String> {
@@ -86,7 +78,7 @@ impl Pool {
     }
 
     async fn start(&self) -> Result<(Process, String)> {
-        let started = Process::start(&self.libraries, self.memory_limit).await;
+        let started = Process::start(&self.settings).await;
         *self.last_start.lock() = Some(match &started {
             Ok((_, version)) => Start::Succeeded { version: version.clone() },
             Err(error) => Start::Failed { error: error.clone(), at: Instant::now() },

@@ -1,14 +1,15 @@
 //! The server's end of one DuckDB process. Dropping it kills the process.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use tempfile::TempDir;
-use tidegate_model::{ByteSize, Context, Error, ErrorKind, Result};
+use tidegate_config::EngineSettings;
+use tidegate_model::{Context, Error, ErrorKind, Result};
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
@@ -30,11 +31,12 @@ pub(super) struct Process {
 
 impl Process {
     /// Also returns DuckDB's version.
-    pub async fn start(libraries: &[PathBuf], memory_limit: Option<ByteSize>) -> Result<(Self, String)> {
+    pub async fn start(settings: &EngineSettings) -> Result<(Self, String)> {
         let mut process = Self::spawn().context(ErrorKind::Unavailable, "cannot start a DuckDB process")?;
         let setup = Setup {
-            libraries: libraries.to_vec(),
-            memory_limit: memory_limit.map(|limit| limit.0),
+            libraries: library::candidates(settings.library.as_deref()),
+            memory_limit: settings.memory_limit.map(|limit| limit.0),
+            spill_limit: settings.spill_space().0,
             spill_folder: process.spill_folder.path().to_owned(),
         };
         let setup = serde_json::to_vec(&setup).context(ErrorKind::Config, "DuckDB's settings")?;

@@ -15,6 +15,8 @@ pub(super) type Damage = Cow<'static, str>;
 
 const TRUNCATED: Damage = Cow::Borrowed("it ends too early");
 const MAX_BLOCK_SIZE: u64 = 1 << 30;
+/// Of a type that is used again by its name. Such types could else nest without end, or double at each level.
+const MAX_NAMED_PARTS: usize = 64;
 
 #[derive(Clone)]
 enum Schema {
@@ -33,6 +35,18 @@ enum Schema {
     Skipped(Rc<Schema>),
     Union(Rc<[Schema]>),
     Record(Rc<[Field]>),
+}
+
+impl Schema {
+    fn parts(&self) -> usize {
+        1 + match self {
+            Self::Array(inner) | Self::Map(inner) | Self::Skipped(inner) => inner.parts(),
+            Self::Pairs(pair) => pair.iter().map(Self::parts).sum(),
+            Self::Union(branches) => branches.iter().map(Self::parts).sum(),
+            Self::Record(fields) => fields.iter().map(|field| field.schema.parts()).sum(),
+            _ => 0,
+        }
+    }
 }
 
 pub(super) struct Field {
@@ -173,7 +187,7 @@ fn parse_schema(json: &Json, skipped: &[i64], named: &mut HashMap<String, Schema
         }
         name => return named.get(name.rsplit('.').next()?).cloned(),
     };
-    if let Some(name) = json["name"].as_str() {
+    if let Some(name) = json["name"].as_str().filter(|_| schema.parts() <= MAX_NAMED_PARTS) {
         named.insert(name.rsplit('.').next()?.to_owned(), schema.clone());
     }
     Some(schema)

@@ -5,7 +5,7 @@ pub(crate) mod deletes;
 pub(crate) mod expire;
 pub(crate) mod manifests;
 pub(crate) mod orphans;
-mod reach;
+pub(crate) mod reach;
 pub(crate) mod statistics;
 pub(crate) mod trial;
 mod undo;

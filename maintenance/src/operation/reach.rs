@@ -56,7 +56,7 @@ impl Root {
 
 /// Files are known by where they really are, whatever their spelling.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(crate) struct Reach {
     files: HashSet<u64>,
     /// By their whole paths, since a collision here would hide files.
     walked: HashSet<String>,

@@ -4,9 +4,11 @@
 //! is read only if it, its queries or its policy have changed, or if time alone has made something due.
 
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use futures::FutureExt;
 use tidegate_config::{Policies, Policy};
 use tidegate_model::{Error, ErrorKind, Result, TableName};
 use uuid::Uuid;
@@ -14,6 +16,7 @@ use uuid::Uuid;
 use super::Sensed;
 use crate::Maintainer;
 use crate::activity::after;
+use crate::crew::panicked;
 use crate::survey::Asker;
 
 /// The longest wait between two looks, in intervals.
@@ -73,7 +76,9 @@ impl Watch {
         if self.is_running || maintainer.now() < self.sensing.until {
             return;
         }
-        match self.try_look(maintainer, name, policies, queried).await {
+        // Nothing that a panic leaves behind is kept.
+        let looked = AssertUnwindSafe(self.try_look(maintainer, name, policies, queried)).catch_unwind().await;
+        match looked.unwrap_or_else(|panic| Err(panicked(&*panic).about(name))) {
             Ok(()) => self.sensing = Backoff::default(),
             Err(error) => {
                 self.sensed = None;

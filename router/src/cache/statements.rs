@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use moka::sync::Cache;
+use tidegate_config::Limits;
 use tidegate_model::{ByteSize, Result};
 use tidegate_sql::{Command, Statement};
 
@@ -23,12 +24,12 @@ impl Statements {
         Self { entries, sightings: Sightings::default() }
     }
 
-    pub fn parse(&self, sql: &str) -> Result<Vec<Arc<Statement>>> {
+    pub fn parse(&self, sql: &str, limits: &Limits) -> Result<Vec<Arc<Statement>>> {
         let is_back = sql.len() <= MAX_TEXT_BYTES && self.sightings.is_back(&sql);
         if is_back && let Some(statement) = self.entries.get(sql) {
             return Ok(vec![statement]);
         }
-        let statements: Vec<_> = tidegate_sql::parse(sql)?.into_iter().map(Arc::new).collect();
+        let statements: Vec<_> = tidegate_sql::parse_within(sql, limits)?.into_iter().map(Arc::new).collect();
         if let ([only], true) = (&statements[..], is_back)
             && matches!(only.command(), Command::Query(_))
         {

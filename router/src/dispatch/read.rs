@@ -83,7 +83,10 @@ impl Dispatch<'_> {
                 Err(error)
                     if matches!(
                         error.kind,
-                        ErrorKind::Unavailable | ErrorKind::OutOfMemory | ErrorKind::Unsupported
+                        ErrorKind::Unavailable
+                            | ErrorKind::OutOfMemory
+                            | ErrorKind::OutOfSpillSpace
+                            | ErrorKind::Unsupported
                     ) =>
                 {
                     self.search.route.pass_over(position, format!("failed: {}", error.message));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{SHUTDOWN_GRACE, Tls};
+use super::{SHUTDOWN_GRACE, Shutdown, Tls};
 use crate::Login;
 
 /// Clones stand for the same listener.
@@ -15,15 +15,14 @@ pub struct Endpoint {
     group: Arc<Mutex<Option<String>>>,
     /// If it is set, no client gets by without.
     pub(super) tls: Option<Tls>,
-    /// Ends all its connections.
-    pub(super) shutdown: CancellationToken,
+    pub(super) shutdown: Shutdown,
     /// Ends only the listening.
     pub(super) closed: CancellationToken,
 }
 
 impl Endpoint {
-    pub fn new(shutdown: &CancellationToken, tls: Option<Tls>) -> Self {
-        Self { group: Arc::default(), tls, shutdown: shutdown.clone(), closed: shutdown.child_token() }
+    pub fn new(shutdown: &Shutdown, tls: Option<Tls>) -> Self {
+        Self { group: Arc::default(), tls, shutdown: shutdown.clone(), closed: shutdown.draining.child_token() }
     }
 
     /// For the sessions that open from now on.
@@ -37,7 +36,7 @@ impl Endpoint {
     }
 
     pub(super) async fn end_of_grace(&self) {
-        self.shutdown.cancelled().await;
+        self.shutdown.ended.cancelled().await;
         tokio::time::sleep(SHUTDOWN_GRACE).await;
     }
 

@@ -1,29 +1,59 @@
 //! The protocols that clients speak. A frontend only translates its protocol to calls on a [`crate::Session`].
 
+mod capacity;
 mod decimal;
 mod endpoint;
-pub mod flight;
+pub(crate) mod flight;
 pub mod mcp;
-pub mod mysql;
-pub mod postgres;
+mod mysql;
+mod postgres;
+mod shutdown;
 mod socket;
 mod tls;
 mod wire;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate_model::{Error, ErrorKind};
+use futures::future::BoxFuture;
+use tidegate_config::{Limits, Protocol};
+use tidegate_model::{Error, ErrorKind, Result};
+use tokio::net::TcpListener;
 
+use crate::Router;
+
+pub use capacity::{Capacity, Place};
 pub use endpoint::Endpoint;
+pub use shutdown::Shutdown;
 pub use socket::Socket;
 pub use tls::Tls;
 
-/// How long connections get to end by themselves once the server is told to stop.
+/// How long connections get to end by themselves once the drain has ended.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(3);
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// Boxed, because a future is compiled in the crate that polls it, and the command line's is optimised less.
+pub fn serve(
+    protocol: Protocol,
+    listener: TcpListener,
+    router: Arc<Router>,
+    endpoint: Endpoint,
+) -> BoxFuture<'static, Result<()>> {
+    match protocol {
+        Protocol::Postgres => Box::pin(postgres::serve(listener, router, endpoint)),
+        Protocol::Flight => Box::pin(flight::serve(listener, router, endpoint)),
+        Protocol::MySql => Box::pin(mysql::serve(listener, router, endpoint)),
+        Protocol::Mcp => Box::pin(async { Err(Error::unsupported("a listener for MCP alone")) }),
+    }
+}
 
 fn shutting_down() -> Error {
     ErrorKind::ShuttingDown.error("the server is shutting down")
+}
+
+fn stalled(limits: &Limits) -> Error {
+    ErrorKind::SilentClient
+        .error(format!("the client has stalled for {:?}", limits.stall_timeout))
+        .under("limits.stall_timeout")
 }
 
 fn tls_required() -> Error {

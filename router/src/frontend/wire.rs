@@ -6,21 +6,22 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures::{FutureExt, StreamExt};
-use tidegate_model::{Error, Result};
+use tidegate_config::Limits;
+use tidegate_model::{Error, ErrorKind, Result};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest, Ready};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Endpoint, Socket, shutting_down};
-use crate::Canceller;
+use super::{Endpoint, Socket, shutting_down, stalled};
+use crate::{Canceller, Router};
 
 /// Replies are sent once this much has gathered, and this much is read ahead while a statement runs.
 pub const BUFFER_BYTES: usize = 64 << 10;
 pub const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 /// Of a message before the login. A JWT with many claims fits.
-pub const MAX_LOGIN_BYTES: usize = 64 << 10;
+const MAX_LOGIN_BYTES: usize = 64 << 10;
 const READ_BYTES: usize = 4 << 10;
 const DISCONNECT_CHECK: Duration = Duration::from_millis(500);
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -44,6 +45,8 @@ impl From<Error> for Failure {
 pub struct Wire {
     /// None after a failed TLS handshake.
     socket: Option<Socket>,
+    pub limits: Limits,
+    draining: CancellationToken,
     shutdown: CancellationToken,
     input: BytesMut,
     /// Not before the login: bytes that came in the clear must never pass for encrypted ones.
@@ -51,23 +54,24 @@ pub struct Wire {
     /// Whole messages, of which `written` bytes have gone out.
     pub output: Vec<u8>,
     written: usize,
+    /// The client may still be sending a message that was refused.
+    has_cut_short: bool,
 }
 
 /// Gives each connection a task, until the endpoint is closed and its connections have ended.
 pub async fn serve<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
+    router: &Router,
     endpoint: &Endpoint,
     converse: impl Fn(Wire) -> F,
 ) {
-    let (mut sockets, mut connections) = (Socket::plain(listener).boxed(), JoinSet::new());
+    let _listening = endpoint.shutdown.work.token();
+    let (mut sockets, mut connections) = (Socket::plain(listener, &router.connections, None).boxed(), JoinSet::new());
     loop {
         tokio::select! {
             () = endpoint.closed.cancelled() => break,
             Some(_) = connections.join_next() => {}
-            socket = sockets.next() => {
-                let (shutdown, input) = (endpoint.shutdown.child_token(), BytesMut::new());
-                connections.spawn(converse(Wire { socket, shutdown, input, reads_ahead: false, output: Vec::new(), written: 0 }));
-            }
+            socket = sockets.next() => drop(connections.spawn(converse(Wire::new(socket, router.limits, endpoint)))),
         }
     }
     drop(sockets);
@@ -79,6 +83,46 @@ pub async fn serve<F: Future<Output = ()> + Send + 'static>(
 }
 
 impl Wire {
+    fn new(socket: Option<Socket>, limits: Limits, endpoint: &Endpoint) -> Self {
+        let (draining, shutdown) = (endpoint.shutdown.draining.child_token(), endpoint.shutdown.ended.child_token());
+        let (input, reads_ahead, output, written, has_cut_short) = Default::default();
+        Self { socket, limits, draining, shutdown, input, reads_ahead, output, written, has_cut_short }
+    }
+
+    pub fn claim_place(&self) -> Flow {
+        Ok(self.socket.as_ref().ok_or(Failure::Disconnected)?.place.claim()?)
+    }
+
+    /// For a message whose body is still to come.
+    pub fn check_length(&mut self, length: usize) -> Flow {
+        let checked = match self.reads_ahead {
+            true => self.limits.check_message("a message", length),
+            false if length <= MAX_LOGIN_BYTES => Ok(()),
+            false => {
+                Err(ErrorKind::Protocol.error(format!("a message before the login is over {MAX_LOGIN_BYTES} bytes")))
+            }
+        };
+        self.has_cut_short = checked.is_err();
+        checked.map_err(Failure::Fatal)
+    }
+
+    /// Waits for the first byte of a request. A connection that `is_at_rest` ends once the server drains.
+    pub async fn await_request(&mut self, is_at_rest: bool) -> Flow {
+        if !self.input.is_empty() {
+            return Ok(());
+        }
+        self.flush().await?;
+        let (draining, limit) = (self.draining.clone(), self.limits.idle_timeout);
+        let idle = || ErrorKind::SilentClient.error(format!("the connection has been idle for {limit:?}"));
+        tokio::select! {
+            biased;
+            () = draining.cancelled(), if is_at_rest => Err(Failure::Fatal(shutting_down())),
+            received = tokio::time::timeout(limit, self.receive(usize::MAX)) => {
+                received.map_err(|_| Failure::Fatal(idle().under("limits.idle_timeout")))?
+            }
+        }
+    }
+
     pub fn peer(&self) -> Flow<IpAddr> {
         self.socket.as_ref().map(Socket::peer).ok_or(Failure::Disconnected)
     }
@@ -111,7 +155,9 @@ impl Wire {
         while self.input.len() < length {
             // The client may be waiting for what has gathered before it says more.
             self.flush().await?;
-            self.receive(if self.reads_ahead { usize::MAX } else { length - self.input.len() }).await?;
+            let most = if self.reads_ahead { usize::MAX } else { length - self.input.len() };
+            let received = tokio::time::timeout(self.limits.stall_timeout, self.receive(most)).await;
+            received.map_err(|_| Failure::Fatal(stalled(&self.limits)))??;
         }
         Ok(&self.input[..length])
     }
@@ -200,12 +246,11 @@ impl Wire {
     async fn write_out(&mut self) -> Flow {
         let socket = self.socket.as_mut().ok_or(Failure::Disconnected)?;
         while self.written < self.output.len() {
-            self.written += socket
-                .write(&self.output[self.written..])
-                .await
-                .ok()
-                .filter(|count| *count > 0)
-                .ok_or(Failure::Disconnected)?;
+            let written = socket.write(&self.output[self.written..]).await;
+            if written.as_ref().is_err_and(|error| error.kind() == std::io::ErrorKind::TimedOut) {
+                tracing::warn!(peer = %socket.peer(), "closed a connection: {}", stalled(&self.limits));
+            }
+            self.written += written.ok().filter(|count| *count > 0).ok_or(Failure::Disconnected)?;
         }
         socket.flush().await.map_err(|_| Failure::Disconnected)?;
         self.written = 0;
@@ -218,7 +263,10 @@ impl Wire {
     pub async fn close(mut self) {
         let farewell = async {
             self.write_out().await.ok()?;
-            self.socket.as_mut()?.shutdown().await.ok()
+            let socket = self.socket.as_mut()?;
+            socket.shutdown().await.ok()?;
+            // Closing with input unread would reset the connection, and the client would never see why.
+            tokio::io::copy(self.has_cut_short.then_some(socket)?, &mut tokio::io::sink()).await.ok()
         };
         tokio::time::timeout(FAREWELL_TIMEOUT, farewell).await.ok();
     }

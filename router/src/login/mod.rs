@@ -1,27 +1,25 @@
 //! Who a client is. Every listener asks here.
 
+mod issued;
 mod issuer;
 pub(crate) mod scram;
 mod throttle;
 
 use std::net::IpAddr;
-use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use moka::sync::Cache;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 use tidegate_config::{Config, PasswordHash, Principal, Proof, TOKEN_USER, TokenHash};
 use tidegate_model::{Context, Error, ErrorKind, Result};
 
 use crate::Router;
+use issued::Issued;
+pub use issued::SESSION_LIFETIME;
 use issuer::Issuer;
 pub use scram::hash_password;
 use throttle::Throttle;
 
-/// Of a token that was issued for a password.
-pub const SESSION_LIFETIME: Duration = Duration::from_secs(12 * 3600);
-const MAX_SESSIONS: u64 = 100_000;
 /// Who a client is that gives no name, where there are no logins.
 const ANONYMOUS: &str = "anonymous";
 
@@ -65,8 +63,7 @@ impl Credentials {
 pub(crate) struct Gate {
     throttle: Throttle,
     issuer: Issuer,
-    /// By the token's hash.
-    sessions: Cache<[u8; 32], Principal>,
+    pub issued: Issued,
     /// Makes the salts that are shown for users who do not exist.
     decoy_key: [u8; 32],
 }
@@ -97,8 +94,12 @@ fn refusal(user: &str) -> Error {
 
 impl Gate {
     pub fn new() -> Result<Self> {
-        let sessions = Cache::builder().max_capacity(MAX_SESSIONS).time_to_live(SESSION_LIFETIME).build();
-        Ok(Self { throttle: Throttle::default(), issuer: Issuer::default(), sessions, decoy_key: random()? })
+        Ok(Self {
+            throttle: Throttle::default(),
+            issuer: Issuer::default(),
+            issued: Issued::default(),
+            decoy_key: random()?,
+        })
     }
 
     /// One that no password fits stands in for a user who has none, so that the answer does not tell who exists.
@@ -153,7 +154,7 @@ impl Router {
 
     async fn owner_of(&self, token: &str, config: &Config) -> Result<Principal> {
         let hash = TokenHash(sha256(token.as_bytes()));
-        if let Some(principal) = self.gate.sessions.get(&hash.0).filter(|principal| config.admits(principal)) {
+        if let Some(principal) = self.holder_of(token, config).await? {
             return Ok(principal);
         }
         if let Some((name, _)) = config.users.iter().find(|(_, user)| user.tokens.contains(&hash)) {
@@ -165,29 +166,5 @@ impl Router {
             }
             _ => Err(ErrorKind::LoginRefused.error("the token is unknown, or no longer valid")),
         }
-    }
-
-    /// Logs in, and gives a token for further calls to this process. A client that came with a token keeps that one,
-    /// so that it ends when it should.
-    pub async fn issue_token(&self, credentials: Credentials, peer: IpAddr) -> Result<(Principal, String)> {
-        let own = if let Credentials::Token(token) = &credentials { Some(token.clone()) } else { None };
-        let principal = self.log_in(credentials, peer).await?;
-        let token = own
-            .map_or_else(|| random::<33>().map(|bytes| self.remember(BASE64_STANDARD.encode(bytes), &principal)), Ok)?;
-        Ok((principal, token))
-    }
-
-    /// Ends a token from [`Self::issue_token`].
-    pub fn revoke_token(&self, token: &str) {
-        self.gate.sessions.invalidate(&sha256(token.as_bytes()));
-    }
-
-    pub(crate) fn has_issued(&self, token: &str) -> bool {
-        self.gate.sessions.contains_key(&sha256(token.as_bytes()))
-    }
-
-    fn remember(&self, token: String, principal: &Principal) -> String {
-        self.gate.sessions.insert(sha256(token.as_bytes()), principal.clone());
-        token
     }
 }

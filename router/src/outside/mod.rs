@@ -59,7 +59,7 @@ impl Router {
             let Some(entry) = Entry::of_trino_event(&event)? else { return Ok(Vec::new()) };
             router.observations(&entry, Source::TrinoEvents, &naming, &sender).await
         };
-        self.take(Source::TrinoEvents, self.compute.run(read).await)
+        self.record_scans(Source::TrinoEvents, self.compute.run(read).await)
     }
 
     /// Takes a report that an engine has sent to the served catalog. Those of commits are passed over.
@@ -72,10 +72,10 @@ impl Router {
             let (report, table) = (report?, self.lake.find_table(name).await.ok().flatten());
             table.map(|table| scan_report::observation(&report, &table, self.host())).into_iter().collect()
         };
-        self.take(Source::ScanReports, read.await)
+        self.record_scans(Source::ScanReports, read.await)
     }
 
-    fn take(&self, source: Source, scans: Result<Vec<Observation>>) -> Result<()> {
+    fn record_scans(&self, source: Source, scans: Result<Vec<Observation>>) -> Result<()> {
         let outcome = scans.as_ref().map(drop).map_err(Error::clone);
         self.recorder.observe(source, scans.map_err(|error| error.message));
         outcome

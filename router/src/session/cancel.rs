@@ -50,6 +50,10 @@ impl Canceller {
         self.0.lock().iter().for_each(|watched| watched.stop.token.cancel());
     }
 
+    pub(crate) fn fail(&self, cause: Error) {
+        self.0.lock().iter().for_each(|watched| watched.stop.fail(cause.clone()));
+    }
+
     /// For a statement that starts now.
     pub(super) fn watch(&self, timeout: Option<Duration>) -> Stop {
         let stop = Stop::default();
@@ -102,8 +106,8 @@ impl Seats {
         }
     }
 
-    pub fn cancel_by_secret(&self, process: i32, secret: i32) {
-        self.0.lock().get(&process).filter(|own| own.secret == secret).inspect(|own| own.canceller.cancel());
+    pub fn cancel_by_secret(&self, process: i32, secret: i32) -> bool {
+        self.0.lock().get(&process).filter(|own| own.secret == secret).inspect(|own| own.canceller.cancel()).is_some()
     }
 
     /// False unless that is a session of the same user.

@@ -10,6 +10,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, TryStreamExt, stream};
+use tidegate_config::Limits;
 use tidegate_model::{Context, Error, ErrorKind, Result};
 use tidegate_sql::{CursorOptions, Direction};
 use tokio::sync::Mutex;
@@ -17,8 +18,6 @@ use tokio::sync::Mutex;
 use super::{Session, too_many};
 use crate::Rows;
 
-/// Each holds a running query.
-const MAX_CURSORS: usize = 1_000;
 const SPOOLING: &str = "cannot keep a scrolling cursor's rows on disk";
 
 pub(super) struct Cursor {
@@ -41,6 +40,7 @@ struct Reading {
     latest: RecordBatch,
     /// If it scrolls: a file of the batches, and for each the number of rows before it and its offset.
     spool: Option<(File, Vec<(u64, u64)>)>,
+    limits: Limits,
 }
 
 pub(crate) fn no_such_cursor(name: &str) -> Error {
@@ -49,8 +49,9 @@ pub(crate) fn no_such_cursor(name: &str) -> Error {
 
 impl Session {
     pub fn open_cursor(&mut self, name: &str, rows: Rows, options: CursorOptions, text: &str) -> Result<()> {
-        if self.cursors.len() >= MAX_CURSORS {
-            return Err(too_many(MAX_CURSORS, "cursors"));
+        let limits = self.router.limits;
+        if !name.is_empty() && self.cursors.len() - usize::from(self.cursors.contains_key("")) >= limits.portals {
+            return Err(too_many(limits.portals, "cursors").under("limits.portals"));
         }
         let spool = options.scrolls.then(tempfile::tempfile).transpose().context(ErrorKind::Io, SPOOLING)?;
         let (schema, tag, spool) = (rows.schema(), rows.tag.clone(), spool.map(|file| (file, Vec::new())));
@@ -62,6 +63,7 @@ impl Session {
             read: 0,
             latest: RecordBatch::new_empty(schema.clone()),
             spool,
+            limits,
         };
         self.cursors_opened += 1;
         let (text, number, reading) = (text.to_owned(), self.cursors_opened, Arc::new(Mutex::new(reading)));
@@ -170,8 +172,9 @@ impl Reading {
             if let Some((file, starts)) = &mut self.spool {
                 starts.push((self.read, file.seek(SeekFrom::End(0)).context(ErrorKind::Io, SPOOLING)?));
                 let written =
-                    StreamWriter::try_new(file, batch.schema_ref()).and_then(|mut writer| writer.write(&batch));
+                    StreamWriter::try_new(&mut *file, batch.schema_ref()).and_then(|mut writer| writer.write(&batch));
                 written.context(ErrorKind::Io, SPOOLING)?;
+                self.limits.check_scroll(file.stream_position().context(ErrorKind::Io, SPOOLING)? as usize)?;
             }
             (self.read, self.latest) = (self.read + batch.num_rows() as u64, batch);
         }

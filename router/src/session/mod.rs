@@ -84,7 +84,7 @@ pub enum TransactionStatus {
 }
 
 pub struct Session {
-    router: Arc<Router>,
+    pub(crate) router: Arc<Router>,
     identity: Arc<Identity>,
     pub(crate) seat: Seat,
     settings: Arc<Settings>,
@@ -153,6 +153,7 @@ impl Session {
 
     async fn description(&mut self, statement: &Arc<Statement>, declared: &[Option<DataType>]) -> Result<Description> {
         self.apply_pending();
+        self.router.limits.check_parameters(declared.len())?;
         let mut declared = declared.to_vec();
         declared.resize(declared.len().max(statement.parameter_count()), None);
         let inner = match statement.command() {
@@ -251,6 +252,11 @@ impl Session {
         let mut warnings = std::mem::take(&mut *self.shared.warnings.lock());
         warnings.retain(|_| self.settings.value("client_min_messages") != "error");
         warnings
+    }
+
+    /// Whether it would lose nothing by ending now.
+    pub fn is_at_rest(&self) -> bool {
+        self.cursors.is_empty() && !self.has_staged_rows()
     }
 
     pub fn canceller(&self) -> Canceller {

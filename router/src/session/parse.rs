@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tidegate_config::{Config, Dialect};
+use tidegate_config::{Config, Dialect, Limits};
 use tidegate_model::{Error, ErrorKind, Result};
 use tidegate_sql::{Command, Control, INCOMING, Statement};
 
@@ -27,7 +27,8 @@ const SESSION_WORDS: [&str; 12] = [
 
 impl Session {
     pub fn parse(&self, sql: &str) -> Result<Vec<Arc<Statement>>> {
-        let setup = self.router.setup();
+        let (setup, limits) = (self.router.setup(), &self.router.limits);
+        limits.check_statement(sql.len())?;
         let (mut statements, mut rest) = (Vec::new(), sql);
         if setup.has_native_group {
             let mut settings = Settings::clone(&self.settings);
@@ -49,7 +50,7 @@ impl Session {
                 rest = after;
             }
         }
-        Ok(statements.into_iter().map(Arc::new).chain(setup.statements.parse(rest)?).collect())
+        Ok(statements.into_iter().map(Arc::new).chain(setup.statements.parse(rest, limits)?).collect())
     }
 
     /// None if all the text is left to PostgreSQL's parser.
@@ -61,13 +62,13 @@ impl Session {
     ) -> Result<Option<(Statement, &'a str)>> {
         let dialect = self.dialect(sql, settings, config);
         let Some((first, after)) = split_first(sql, dialect) else { return Ok(None) };
-        let text = Text::of(first, dialect);
+        let (text, limits) = (Text::of(first, dialect), &self.router.limits);
         let statement = match dialect {
-            Dialect::Postgres if text.starts_with(&["set", "reset"]) => parse_one(first).ok(),
+            Dialect::Postgres if text.starts_with(&["set", "reset"]) => parse_one(first, limits).ok(),
             Dialect::Postgres => None,
-            _ if text.is_for_tidegate() => Some(parse_one(first)?),
+            _ if text.is_for_tidegate() => Some(parse_one(first, limits)?),
             _ if text.explains_route => Some(Statement::native(first)),
-            _ => Some(session_statement(first, text)?.unwrap_or_else(|| Statement::native(first))),
+            _ => Some(session_statement(first, text, limits)?.unwrap_or_else(|| Statement::native(first))),
         };
         Ok(statement.map(|statement| (statement, after)))
     }
@@ -77,12 +78,12 @@ impl Session {
     }
 }
 
-fn parse_one(sql: &str) -> Result<Statement> {
-    tidegate_sql::parse(sql)?.pop().ok_or_else(|| ErrorKind::Syntax.error("the statement is empty"))
+fn parse_one(sql: &str, limits: &Limits) -> Result<Statement> {
+    tidegate_sql::parse_within(sql, limits)?.pop().ok_or_else(|| ErrorKind::Syntax.error("the statement is empty"))
 }
 
 /// The session is ours in any dialect: its statements are run here, or refused. None for any other statement.
-fn session_statement(sql: &str, text: Text) -> Result<Option<Statement>> {
+fn session_statement(sql: &str, text: Text, limits: &Limits) -> Result<Option<Statement>> {
     let engine_state = || {
         Error::unsupported(format_args!("{}, which would change the engine's own session,", text.tag()))
             .with_hint("Each native statement runs by itself. SET search_path chooses its schema.")
@@ -99,7 +100,7 @@ fn session_statement(sql: &str, text: Text) -> Result<Option<Statement>> {
         }
         _ => true,
     };
-    match parse_one(sql) {
+    match parse_one(sql, limits) {
         Ok(statement) if is_ours(&statement) => Ok(Some(statement)),
         _ if text.starts_with(&["show"]) => Ok(None),
         Err(error) if error.kind == ErrorKind::Syntax && text.starts_with(&["begin"]) => Ok(None),

@@ -14,8 +14,6 @@ use tidegate_sql::{ColumnType, Command, Statement, Target, convert, parse_text, 
 use super::{Session, too_many};
 use crate::pipeline::Request;
 
-const MAX_STATEMENTS: usize = 10_000;
-
 #[derive(Debug, Default)]
 pub(crate) struct Prepared {
     /// None for an empty query.
@@ -33,11 +31,18 @@ impl Session {
         if !name.is_empty() && all.contains_key(name) {
             return Err(ErrorKind::DuplicateStatement.error(format!("prepared statement \"{name}\" already exists")));
         }
-        if all.len() >= MAX_STATEMENTS && !name.is_empty() {
-            return Err(too_many(MAX_STATEMENTS, "prepared statements"));
+        if !name.is_empty() {
+            self.check_room_to_prepare(all.len() - usize::from(all.contains_key("")))?;
         }
         all.insert(name.to_owned(), Arc::new(prepared));
         Ok(())
+    }
+
+    pub(crate) fn check_room_to_prepare(&self, held: usize) -> Result<()> {
+        match self.router.limits.prepared_statements {
+            limit if held < limit => Ok(()),
+            limit => Err(too_many(limit, "prepared statements").under("limits.prepared_statements")),
+        }
     }
 
     pub(crate) fn prepared(&self, name: &str) -> Result<Arc<Prepared>> {

@@ -127,7 +127,8 @@ async fn send_raw(address: std::net::SocketAddr, more: &[u8]) -> TcpStream {
 #[tokio::test]
 async fn a_client_that_cancels_or_leaves_before_any_row_stops_its_query() {
     let trino = FaultyTrino::start(Fault::Hold).await;
-    let (_site, server, client) = start_empty(&trino.toml("t", "max_running = 1")).await;
+    let (_site, server, client) =
+        start_empty(&(trino.toml("t", "max_running = 1") + "\n[limits]\ndrain_timeout = '0s'")).await;
     let started = async |count| {
         eventually("Trino has the query", async || trino.log().statements.len() == count).await;
         // Until its first reply has arrived, there is no address to send a cancel to.

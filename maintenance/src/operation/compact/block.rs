@@ -13,7 +13,8 @@ use arrow::array::RecordBatch;
 use arrow::buffer::MutableBuffer;
 use arrow::datatypes::SchemaRef;
 use parking_lot::Mutex;
-use tidegate_model::{Context, ErrorKind, Result};
+use tidegate_config::MaintenanceSettings;
+use tidegate_model::{ByteSize, Context, ErrorKind, Result};
 
 use super::packing::{pack, unpack};
 
@@ -35,6 +36,7 @@ pub(super) struct BlockStore {
     resident: Arc<AtomicUsize>,
     resident_limit: usize,
     folder: PathBuf,
+    spill_limit: ByteSize,
     /// The file that each thread is filling, and its length: writes to one file wait for each other. They have no names,
     /// so nothing is left of them however the process ends.
     spill: Mutex<HashMap<ThreadId, (Weak<File>, u64)>>,
@@ -42,8 +44,16 @@ pub(super) struct BlockStore {
 }
 
 impl BlockStore {
-    pub fn new(resident_limit: usize, folder: PathBuf) -> Self {
-        Self { resident: Arc::default(), resident_limit, folder, spill: Mutex::default(), spilled: AtomicU64::new(0) }
+    pub fn new(resident_limit: usize, settings: &MaintenanceSettings) -> Self {
+        let (folder, spill_limit) = (settings.spill_dir.clone(), settings.spill_limit);
+        Self {
+            resident: Arc::default(),
+            resident_limit,
+            folder,
+            spill_limit,
+            spill: Mutex::default(),
+            spilled: AtomicU64::new(0),
+        }
     }
 
     pub fn bytes_spilled(&self) -> u64 {
@@ -56,9 +66,12 @@ impl BlockStore {
             Place::Memory { rows, resident: self.resident.clone() }
         } else {
             self.resident.fetch_sub(bytes, Relaxed);
-            self.spill(&rows)
-                .context(ErrorKind::Io, format_args!("cannot spill to {}", self.folder.display()))?
+            self.spill(&rows).context(ErrorKind::Io, format_args!("cannot spill to {}", self.folder.display()))?
         };
+        if self.bytes_spilled() > self.spill_limit.0 {
+            let error = ErrorKind::OutOfSpillSpace.error(format!("the sort spills more than {}", self.spill_limit));
+            return Err(error.under("maintenance.spill_limit").with_hint("Raise it, or lower the policy's part_size."));
+        }
         Ok(Block { last_key: last_key.into(), weight, place })
     }
 

@@ -73,7 +73,8 @@ pub(super) fn gather(batches: &[RecordBatch], order: &[u32], ranges: &[Range<usi
         let column = concat(&parts).context(ErrorKind::Internal, CANNOT_SORT)?;
         for (columns, range) in gathered.iter_mut().zip(ranges) {
             let rows = order.slice(range.start, range.len());
-            let taken = column.as_string_opt().map_or_else(|| take(&column, &rows, None), |text| take_text(text, &rows));
+            let taken =
+                column.as_string_opt().map_or_else(|| take(&column, &rows, None), |text| take_text(text, &rows));
             columns.push(taken.context(ErrorKind::Internal, CANNOT_SORT)?);
         }
     }

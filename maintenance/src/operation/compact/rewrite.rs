@@ -74,7 +74,7 @@ impl Rewriter {
             format: FileFormat::with_bloom_filters(&version, &filtered, group_rows)?,
             version,
             budget,
-            store: BlockStore::new(budget.resident_bytes, settings.spill_dir.clone()),
+            store: BlockStore::new(budget.resident_bytes, settings),
             progress,
             locations: Mutex::default(),
         })

@@ -82,7 +82,7 @@ pub(crate) async fn rehearse(survey: &Survey, ids: &[i64], step: &mut Step) -> R
         Root::all(table, &survey.notes.lost_refs).into_iter().partition(|root| ids.contains(&root.snapshot_id));
     let mut reach = Reach::default();
     reach.extend(table, &retained, |_| {}).await?;
-    let release = Release::rehearsal(table, &mut reach).of(&expired).await?;
+    let release = Release::new(table, &mut reach, None).of(&expired).await?;
     (step.files, step.bytes) = (release.files, release.bytes);
     step.action += &format!(", which frees {} ({})", counted(step.files, "file"), ByteSize(step.bytes));
     Ok(release.paths)
@@ -181,7 +181,7 @@ pub(crate) async fn settle(visit: &mut Visit) -> Result<()> {
         let released = async {
             reach.extend(&table, &Root::all(&table, &lost_refs), |_| {}).await?;
             let expired = if may_delete { &expired[..] } else { &[] };
-            let release = Release::new(&table, &mut reach).of(expired);
+            let release = Release::new(&table, &mut reach, Some(&maintainer.state)).of(expired);
             unless_cancelled(&visit.request.cancel, release).await
         };
         match released.await {

@@ -9,6 +9,7 @@ use std::fmt::{self, Display};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use tidegate_lake::Table;
 use tidegate_model::{ByteSize, ErrorKind, Result, counted};
+use tidegate_state::State;
 
 use crate::operation::reach::{READS_AT_ONCE, Reach, Root};
 
@@ -20,7 +21,8 @@ pub(super) struct Release<'a> {
     reach: &'a mut Reach,
     /// Resolved, and ending in a slash.
     own_folders: Vec<String>,
-    deletes: bool,
+    /// Asked before each batch. None in a rehearsal.
+    state: Option<&'a State>,
     freed: Freed,
 }
 
@@ -40,14 +42,10 @@ fn unless_missing<T: Default>(read: Result<T>) -> Result<T> {
 
 impl<'a> Release<'a> {
     /// `reach` holds the files of all the retained snapshots.
-    pub fn new(table: &'a Table, reach: &'a mut Reach) -> Self {
+    pub fn new(table: &'a Table, reach: &'a mut Reach, state: Option<&'a State>) -> Self {
         let own_folders =
             table.own_folders().iter().map(|folder| table.storage().resolve(&format!("{folder}/"))).collect();
-        Self { table, reach, own_folders, deletes: true, freed: Freed::default() }
-    }
-
-    pub fn rehearsal(table: &'a Table, reach: &'a mut Reach) -> Self {
-        Self { deletes: false, ..Self::new(table, reach) }
+        Self { table, reach, own_folders, state, freed: Freed::default() }
     }
 
     pub async fn of(mut self, expired: &[Root]) -> Result<Freed> {
@@ -95,7 +93,8 @@ impl<'a> Release<'a> {
     }
 
     async fn flush(&mut self) -> Result<()> {
-        if self.deletes {
+        if let Some(state) = self.state.filter(|_| !self.freed.paths.is_empty()) {
+            state.permit_deletion(self.table.uuid(), self.table.metadata().location().to_owned()).await?;
             self.table.storage().delete_all(&std::mem::take(&mut self.freed.paths)).await?;
         }
         Ok(())

@@ -100,11 +100,9 @@ pub(crate) async fn run(visit: &mut Visit) -> Result<()> {
     let removal = async {
         for batch in found.files.chunks(FILES_PER_BATCH) {
             visit.check_may_go_on()?;
-            survey
-                .table()
-                .storage()
-                .delete_all(&batch.iter().map(|file| file.location.clone()).collect::<Vec<_>>())
-                .await?;
+            let table = survey.table();
+            maintainer.state.permit_deletion(table.uuid(), table.metadata().location().to_owned()).await?;
+            table.storage().delete_all(&batch.iter().map(|file| file.location.clone()).collect::<Vec<_>>()).await?;
         }
         note(&maintainer, &survey, 0, 0, found.has_young).await?;
         Ok(Effect {

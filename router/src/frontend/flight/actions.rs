@@ -96,14 +96,15 @@ impl Service {
             }
             "CancelFlightInfo" => {
                 let info = decode::<CancelFlightInfoRequest>(&action.body)?.info.unwrap_or_default();
-                let status = self.cancel(&info, caller.session.user())?;
+                let user = caller.session.user().to_owned();
+                let status = self.cancel(&info, &user).await?;
                 Ok(Response::new(CancelFlightInfoResult { status: status.into() }.encode_to_vec()))
             }
             other => Err(Error::unsupported(format_args!("the action {other}"))),
         }
     }
 
-    fn set_options(&self, Caller { mut session, options }: Caller, request: SessionOptions) -> Response<Vec<u8>> {
+    fn set_options(&self, Caller { mut session, options, .. }: Caller, request: SessionOptions) -> Response<Vec<u8>> {
         let mut errors = HashMap::new();
         for (name, OptionValue { value }) in request.options {
             let text = value.map(|value| match value {
@@ -137,20 +138,12 @@ impl Service {
         response
     }
 
-    /// A query that has ended can no longer be cancelled.
-    pub fn cancel(&self, info: &FlightInfo, user: &str) -> Result<CancelStatus> {
+    pub async fn cancel(&self, info: &FlightInfo, user: &str) -> Result<CancelStatus> {
         let Some(ticket) = info.endpoint.first().and_then(|endpoint| endpoint.ticket.as_ref()) else {
             return Ok(CancelStatus::NotCancellable);
         };
         let ticket = decode::<Any>(&ticket.ticket)?.unpack::<TicketStatementQuery>().ok().flatten();
         let handle: Bytes = ticket.map(|ticket| ticket.statement_handle).unwrap_or_default();
-        let running = self.running.lock();
-        let was_running =
-            running.get(&handle).filter(|(owner, _)| owner == user).inspect(|(_, stop)| stop.cancel()).is_some();
-        Ok(if was_running || self.tickets.remove(&handle, user).is_ok() {
-            CancelStatus::Cancelled
-        } else {
-            CancelStatus::NotCancellable
-        })
+        Ok(if self.cancel_ticket(handle, user).await? { CancelStatus::Cancelled } else { CancelStatus::NotCancellable })
     }
 }

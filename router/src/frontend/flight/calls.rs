@@ -150,7 +150,7 @@ flight_sql_service! {
     ) -> Result<i64, Status> {
         let call = Call::of(&request);
         self.principal(&call).await.map_err(status)?;
-        let sent = Parameters::receive(request.into_inner()).await.map_err(status)?;
+        let sent = Parameters::receive(request.into_inner(), &self.router.limits).await.map_err(status)?;
         let bound = self.bind_prepared(&call, &command.prepared_statement_handle, sent).await;
         bound.map_err(status)?.update().await.map_err(status)
     }
@@ -172,7 +172,7 @@ flight_sql_service! {
     ) -> Result<ActionCancelQueryResult, Status> {
         let user = self.principal(&Call::of(&request)).await.map_err(status)?.name;
         let info = FlightInfo::decode(command.info).context(ErrorKind::Protocol, "cannot read the action");
-        Ok(ActionCancelQueryResult { result: info.and_then(|info| self.cancel(&info, &user)).map_err(status)?.into() })
+        Ok(ActionCancelQueryResult { result: self.cancel(&info.map_err(status)?, &user).await.map_err(status)?.into() })
     }
 
     async fn do_action_fallback(&self, request: Request<Action>) -> Reply<Messages<arrow_flight::Result>> {

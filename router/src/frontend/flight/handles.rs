@@ -48,13 +48,17 @@ impl<T: Clone + Send + Sync + 'static> Handles<T> {
     pub fn get(&self, handle: &[u8], user: &str) -> Result<T> {
         match self.entries.get(handle) {
             Some(entry) if entry.owner == user => Ok(entry.value),
-            Some(_) => Err(ErrorKind::PermissionDenied.error(format!("the {} is another user's", self.what))),
+            Some(_) => Err(self.not_yours()),
             None => Err(self.unknown()),
         }
     }
 
     pub fn remove(&self, handle: &[u8], user: &str) -> Result<T> {
         self.get(handle, user).inspect(|_| self.entries.invalidate(handle))
+    }
+
+    pub fn not_yours(&self) -> Error {
+        ErrorKind::PermissionDenied.error(format!("the {} is another user's", self.what))
     }
 
     pub fn unknown(&self) -> Error {

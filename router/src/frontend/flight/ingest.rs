@@ -3,16 +3,20 @@
 use std::future::ready;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use arrow_flight::FlightData;
 use arrow_flight::decode::{DecodedPayload, FlightDataDecoder};
 use arrow_flight::error::FlightError;
 use arrow_flight::sql::server::PeekableFlightDataStream;
 use arrow_flight::sql::{CommandStatementIngest, TableExistsOption, TableNotExistOption};
-use futures::{StreamExt, TryStreamExt};
-use tidegate_model::{Error, ErrorKind, Result, TableName};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use tidegate_config::Limits;
+use tidegate_model::{Context, Error, ErrorKind, Result, TableName};
 use tidegate_sql::text::quoted_name;
 use tidegate_sql::{client_type, loading};
+use tonic::Status;
 
 use super::service::Service;
+use crate::frontend::stalled;
 use crate::{Outcome, Session};
 
 impl Service {
@@ -36,8 +40,11 @@ impl Service {
         let name = TableName::new(session.catalog(), &schema, &command.table);
         let exists = session.browse(None)?.directory()?.table(&name).await?.is_some();
 
-        let messages = messages.try_filter(|message| ready(!message.data_header.is_empty())).map_err(FlightError::from);
-        let unreadable = |error| ErrorKind::Protocol.error(format!("cannot read the rows: {error}"));
+        let messages = upload(messages, self.router.limits).map_err(|error| FlightError::ExternalError(error.into()));
+        let unreadable = |error| match &error {
+            FlightError::ExternalError(cause) if let Some(own) = cause.downcast_ref::<Error>() => own.clone(),
+            _ => ErrorKind::Protocol.error(format!("cannot read the rows: {error}")),
+        };
         let mut payloads = FlightDataDecoder::new(messages).map_ok(|message| message.payload).map_err(unreadable);
         let Some(DecodedPayload::Schema(sent)) = payloads.try_next().await? else {
             return Err(ErrorKind::Protocol.error("the rows to ingest come without a schema"));
@@ -72,6 +79,19 @@ impl Service {
         let outcome = session.execute_over(&statement, &columns, batches.boxed()).await?;
         Ok(if let Outcome::Done { rows: Some(count), .. } = outcome { count as i64 } else { 0 })
     }
+}
+
+/// The messages that carry Arrow, which the one that names the statement need not.
+pub fn upload(
+    messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+    limits: Limits,
+) -> impl Stream<Item = Result<FlightData>> + Send {
+    let timely = stream::try_unfold(messages.boxed(), move |mut messages| async move {
+        let next =
+            tokio::time::timeout(limits.stall_timeout, messages.try_next()).await.map_err(|_| stalled(&limits))?;
+        Ok(next.context(ErrorKind::Protocol, "cannot read the upload")?.map(|message| (message, messages)))
+    });
+    timely.try_filter(|message| ready(!message.data_header.is_empty()))
 }
 
 /// The nearest SQL type that loses nothing.

@@ -8,10 +8,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tidegate_config::{Principal, Proof, Protocol};
 use tidegate_model::{Context, ErrorKind, Result};
+use tidegate_sql::text::quote_identifier;
 use tonic::metadata::{KeyAndValueRef, MetadataMap};
 use tonic::{Request, Response};
 
 use super::service::Service;
+use crate::frontend::Place;
 use crate::{Credentials, Login, Session};
 
 const COOKIE: &str = "arrow_flight_session_id";
@@ -23,6 +25,27 @@ pub struct Options {
     pub settings: Vec<(String, String)>,
 }
 
+/// All that a call's session is opened with, but for its user.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Terms {
+    #[prost(string, optional, tag = "1")]
+    catalog: Option<String>,
+    #[prost(string, tag = "2")]
+    application: String,
+    #[prost(message, repeated, tag = "3")]
+    of_headers: Vec<Setting>,
+    #[prost(message, repeated, tag = "4")]
+    kept: Vec<Setting>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+struct Setting {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    value: String,
+}
+
 /// A call's headers, and where it came from.
 pub struct Call {
     headers: MetadataMap,
@@ -31,13 +54,15 @@ pub struct Call {
 
 pub struct Caller {
     pub session: Session,
+    pub terms: Terms,
     /// None unless it has a Flight session.
     pub options: Option<(Bytes, Arc<Mutex<Options>>)>,
 }
 
 impl Call {
     pub fn of<T>(request: &Request<T>) -> Self {
-        let peer = request.extensions().get().copied().unwrap_or(Ipv4Addr::UNSPECIFIED.into());
+        let peer =
+            request.extensions().get::<(IpAddr, Arc<Place>)>().map_or(Ipv4Addr::UNSPECIFIED.into(), |(peer, _)| *peer);
         Self { headers: request.metadata().clone(), peer }
     }
 
@@ -97,43 +122,45 @@ impl Service {
             // Carrying on without its settings could change what the client's queries mean.
             (Some(handle), _) => Some((handle.clone(), self.sessions.get(&handle, &principal.name)?)),
             (None, Credentials::Token(token)) => match self.sessions.get(token.as_bytes(), &principal.name) {
-                Err(error) if self.router.has_issued(&token) => {
+                Err(error) if self.router.is_issued(&token) => {
                     return Err(ErrorKind::LoginRefused.error(error.message));
                 }
                 found => found.ok().map(|options| (token.into(), options)),
             },
             (None, _) => None,
         };
-        let mut login = Login {
-            principal,
-            catalog: None,
-            application: String::new(),
-            protocol: Protocol::Flight,
-            settings: Vec::new(),
-        };
+        let mut terms = Terms::default();
         for header in call.headers.iter() {
             let KeyAndValueRef::Ascii(name, value) = header else { continue };
             let value = || text(name.as_str(), value.as_encoded_bytes());
             match name.as_str() {
-                "catalog" | "database" => login.catalog = Some(value()?),
-                "application" => login.application = value()?,
+                "catalog" | "database" => terms.catalog = Some(value()?),
+                "application" => terms.application = value()?,
                 "schema" => {
-                    login.settings.push(("search_path".to_owned(), tidegate_sql::text::quote_identifier(&value()?)))
+                    terms.of_headers.push(Setting { name: "search_path".into(), value: quote_identifier(&value()?) })
                 }
                 name if name.starts_with("tidegate.")
                     || ["search_path", "timezone", "statement_timeout"].contains(&name) =>
                 {
-                    login.settings.push((name.to_owned(), value()?))
+                    terms.of_headers.push(Setting { name: name.to_owned(), value: value()? })
                 }
                 _ => {}
             }
         }
-        let mut session = self.router.open_session(self.endpoint.direct(login))?;
         if let Some(options) = options.as_ref().map(|(_, options)| options.lock()) {
-            options.catalog.iter().try_for_each(|catalog| session.use_catalog(catalog))?;
-            options.settings.iter().try_for_each(|(name, value)| session.set(name, Some(value)))?;
+            terms.catalog = options.catalog.clone().or(terms.catalog);
+            terms.kept = options.settings.iter().cloned().map(|(name, value)| Setting { name, value }).collect();
         }
-        Ok(Caller { session, options })
+        Ok(Caller { session: self.open_session(principal, &terms)?, options, terms })
+    }
+
+    pub fn open_session(&self, principal: Principal, terms: &Terms) -> Result<Session> {
+        let Terms { catalog, application, of_headers, kept } = terms.clone();
+        let settings = of_headers.into_iter().map(|Setting { name, value }| (name, value)).collect();
+        let login = Login { principal, catalog, application, protocol: Protocol::Flight, settings };
+        let mut session = self.router.open_session(self.endpoint.direct(login))?;
+        kept.iter().try_for_each(|Setting { name, value }| session.set(name, Some(value)))?;
+        Ok(session)
     }
 }
 

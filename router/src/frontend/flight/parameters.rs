@@ -1,35 +1,47 @@
 //! Parameters, which arrive as Arrow batches: a column for each parameter, a row for each run of the statement.
 
-use std::future::ready;
+use std::pin::pin;
 use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch};
 use arrow::datatypes::{DataType, IntervalUnit, TimeUnit};
+use arrow_flight::FlightData;
 use arrow_flight::decode::FlightRecordBatchStream;
-use arrow_flight::error::FlightError;
-use arrow_flight::sql::server::PeekableFlightDataStream;
 use datafusion::scalar::ScalarValue;
-use futures::{StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use prost::Message;
+use tidegate_config::Limits;
 use tidegate_lake::types::{UTC, UUID};
 use tidegate_model::{Context, ErrorKind, Result};
 use tidegate_sql::text::Style;
 use tidegate_sql::to_error;
+use tonic::Status;
 
-use crate::frontend::MAX_MESSAGE_BYTES;
+use super::ingest::upload;
 use crate::session::as_parameter;
 
 /// Batches of one schema. There are none if the client has bound nothing.
 #[derive(Clone, Default)]
 pub struct Parameters {
     batches: Arc<[RecordBatch]>,
+    /// As they came.
+    pub messages: Arc<[FlightData]>,
     pub bytes: usize,
 }
 
 impl Parameters {
-    pub async fn receive(messages: PeekableFlightDataStream) -> Result<Self> {
-        // The message that names the statement need not carry any Arrow.
-        let messages = messages.try_filter(|message| ready(!message.data_header.is_empty()));
-        let mut stream = FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
+    pub async fn receive(
+        messages: impl Stream<Item = Result<FlightData, Status>> + Send + 'static,
+        limits: &Limits,
+    ) -> Result<Self> {
+        const SUBJECT: &str = "the parameters' size";
+        let (mut messages, mut sent, mut bytes) = (pin!(upload(messages, *limits)), Vec::new(), 0);
+        while let Some(message) = messages.try_next().await? {
+            bytes += message.encoded_len();
+            limits.check_message(SUBJECT, bytes)?;
+            sent.push(message);
+        }
+        let mut stream = FlightRecordBatchStream::new_from_flight_data(stream::iter(sent.clone()).map(Ok));
         let (mut batches, mut bytes) = (Vec::new(), 0);
         while let Some(batch) = stream.next().await {
             let batch = batch.context(ErrorKind::Protocol, "cannot read the parameters")?;
@@ -39,10 +51,7 @@ impl Parameters {
                 let values = column.len().saturating_mul(size_of::<ScalarValue>());
                 bytes = size.saturating_add(values).saturating_add(bytes);
             }
-            if bytes > MAX_MESSAGE_BYTES {
-                let problem = format!("parameters can take at most {} MiB", MAX_MESSAGE_BYTES >> 20);
-                return Err(ErrorKind::TooLarge.error(problem));
-            }
+            limits.check_message(SUBJECT, bytes)?;
             if batch.num_columns() > 0 && batch.num_rows() > 0 {
                 batches.push(batch);
             }
@@ -52,7 +61,7 @@ impl Parameters {
             let schema = stream.schema().filter(|schema| !schema.fields().is_empty());
             batches.extend(schema.cloned().map(RecordBatch::new_empty));
         }
-        Ok(Self { batches: batches.into(), bytes })
+        Ok(Self { batches: batches.into(), messages: sent.into(), bytes })
     }
 
     pub fn is_bound(&self) -> bool {

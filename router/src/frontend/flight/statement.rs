@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tidegate_model::{Error, ErrorKind, Result};
 use tidegate_sql::{Command, Control, Statement, number_placeholders};
 
-use super::login::{Caller, Options};
+use super::login::{Caller, Options, Terms};
 use super::parameters::Parameters;
 use crate::frontend::{result_type_changed, several_statements};
 use crate::{Outcome, Rows, Session};
@@ -19,6 +19,7 @@ const UNKNOWN_COUNT: i64 = -1;
 
 /// JDBC's `?` stands for the next of `$1`, `$2` and so on.
 pub fn parse_one(session: &Session, sql: &str) -> Result<Arc<Statement>> {
+    session.router.limits.check_statement(sql.len())?;
     match session.parse(&number_placeholders(sql))?.as_slice() {
         [] => Err(ErrorKind::Syntax.error("the statement is empty")),
         [statement] => Ok(statement.clone()),
@@ -47,7 +48,9 @@ fn check_lasts(statement: &Statement, has_flight_session: bool) -> Result<()> {
 pub struct Bound {
     session: Session,
     options: Option<Arc<Mutex<Options>>>,
-    statement: Arc<Statement>,
+    pub terms: Terms,
+    pub statement: Arc<Statement>,
+    pub parameters: Parameters,
     runs: Vec<Vec<ScalarValue>>,
     /// Of its text and its parameters.
     pub bytes: usize,
@@ -57,7 +60,7 @@ pub struct Bound {
 impl Bound {
     /// Converts every row of parameters, so that a bad value is found before anything is written.
     pub async fn new(
-        Caller { mut session, options }: Caller,
+        Caller { mut session, options, terms }: Caller,
         statement: Arc<Statement>,
         parameters: &Parameters,
     ) -> Result<Self> {
@@ -75,7 +78,16 @@ impl Bound {
         }
         session.rest();
         let (options, bytes) = (options.map(|(_, options)| options), statement.text().len() + parameters.bytes);
-        Ok(Self { session, options, statement, runs, bytes, columns: description.columns })
+        Ok(Self {
+            session,
+            options,
+            terms,
+            statement,
+            parameters: parameters.clone(),
+            runs,
+            bytes,
+            columns: description.columns,
+        })
     }
 
     pub fn user(&self) -> &str {

@@ -24,9 +24,10 @@ fn code(kind: ErrorKind) -> Code {
         Conflict | Busy | SnapshotTooOld => Code::Aborted,
         // Not `Unavailable`, which would invite the client to write the same rows again.
         CommitUnknown => Code::Unknown,
-        NoEngine | OutOfMemory | TooLarge | TooComplex | OverLimit | TooManyLogins => Code::ResourceExhausted,
+        NoEngine | OutOfMemory | TooLarge | TooComplex | OverLimit | TooManyLogins | TooManyConnections
+        | OutOfSpillSpace => Code::ResourceExhausted,
         Cancelled => Code::Cancelled,
-        TimedOut => Code::DeadlineExceeded,
+        TimedOut | SilentClient => Code::DeadlineExceeded,
         Unavailable | ShuttingDown => Code::Unavailable,
         MissingFile | Corrupt => Code::DataLoss,
         Io | Internal => Code::Internal,

@@ -11,6 +11,7 @@ use super::connection::Connection;
 use super::lexer::{Token, Words};
 use crate::frontend::several_statements;
 use crate::frontend::wire::Flow;
+use crate::replicas::Message;
 use crate::{Outcome, TransactionStatus};
 
 /// Whether it is run here, and not by the session.
@@ -30,7 +31,7 @@ impl Connection<'_> {
             () if words.take("set") => self.set(words).await?,
             () if words.take("use") => self.use_database(&words.name()?.join(".")).await?,
             () if words.take_any(&["describe", "desc"]) => return Ok(self.describe_table(words).await?),
-            () if words.take("kill") => self.kill(words)?,
+            () if words.take("kill") => self.kill(words).await?,
             () if words.take("show")
                 && let Some(outcome) = self.show(words).await? =>
             {
@@ -94,14 +95,15 @@ impl Connection<'_> {
     }
 
     /// Only a statement can be stopped, and only by its own user.
-    fn kill(&self, mut words: Words) -> Result<()> {
+    async fn kill(&mut self, mut words: Words<'_>) -> Result<()> {
         if !words.take("query") {
             return Err(
                 tidegate_model::Error::unsupported("KILL of a connection").with_hint("KILL QUERY stops its statement.")
             );
         }
         let id = words.name()?.concat();
-        let is_stopped = id.parse().is_ok_and(|process| self.router.seats.cancel_as(process, self.session.user()));
+        let message = id.parse().map(|process| Message::CancelAs { process, user: self.session.user().to_owned() });
+        let is_stopped = if let Ok(message) = message { self.router.deliver(message).await? } else { false };
         is_stopped
             .then_some(())
             .ok_or_else(|| ErrorKind::UndefinedObject.error(format!("you have no connection with the id {id}")))

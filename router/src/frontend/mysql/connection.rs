@@ -68,6 +68,7 @@ impl<'a> Connection<'a> {
         }
         self.packets.send_ok(0, self.status());
         loop {
+            self.packets.wire.await_request(self.session.is_at_rest()).await?;
             let packet = self.packets.read().await?;
             let mut reader = Reader(&packet);
             let answered = match reader.integer(1)? {
@@ -124,6 +125,7 @@ impl<'a> Connection<'a> {
     }
 
     async fn query(&mut self, text: &[u8]) -> Flow {
+        self.router.limits.check_statement(text.len())?;
         let tokens = tokens(text)?;
         let statements: Vec<_> = split(&tokens, ";").collect();
         if statements.len() > 1 && !self.takes_several {

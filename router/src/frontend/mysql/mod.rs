@@ -28,9 +28,9 @@ use crate::Router;
 /// Drivers choose what to send by its number.
 const VERSION: &str = concat!("8.0.36-tidegate-", env!("CARGO_PKG_VERSION"));
 
-pub async fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
-    let doorway = Arc::new(Doorway::new(router, endpoint.clone())?);
-    wire::serve(listener, &endpoint, |wire| serve_client(Packets::new(wire), doorway.clone())).await;
+pub(super) async fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
+    let doorway = Arc::new(Doorway::new(router.clone(), endpoint.clone())?);
+    wire::serve(listener, &router, &endpoint, |wire| serve_client(Packets::new(wire), doorway.clone())).await;
     Ok(())
 }
 
@@ -44,6 +44,7 @@ async fn serve_client(mut packets: Packets, doorway: Arc<Doorway>) {
 }
 
 async fn converse(packets: &mut Packets, doorway: &Doorway) -> Flow {
+    packets.wire.claim_place()?;
     let greeted = tokio::time::timeout(LOGIN_TIMEOUT, doorway.greet(packets)).await;
     let (session, client) = greeted.unwrap_or(Err(Failure::Disconnected))?;
     Connection::new(packets, doorway.router.clone(), session, client.takes_several).run(client.database).await

@@ -3,8 +3,7 @@
 use bytes::{BufMut, Bytes};
 use tidegate_model::{Context, Error, ErrorKind, Result};
 
-use crate::frontend::MAX_MESSAGE_BYTES;
-use crate::frontend::wire::{Failure, Flow, MAX_LOGIN_BYTES, Wire};
+use crate::frontend::wire::{Flow, Wire};
 
 /// A packet of this length goes on in the next.
 const FULL: usize = 0xff_ffff;
@@ -26,16 +25,12 @@ impl Packets {
     }
 
     pub async fn read(&mut self) -> Flow<Bytes> {
-        let (mut whole, limit) = (Vec::new(), if self.wire.reads_ahead { MAX_MESSAGE_BYTES } else { MAX_LOGIN_BYTES });
+        let mut whole = Vec::new();
         loop {
             let header = self.wire.take(4).await?;
             let length = u32::from_le_bytes([header[0], header[1], header[2], 0]) as usize;
             self.sequence = header[3].wrapping_add(1);
-            if whole.len() + length > limit {
-                return Err(Failure::Fatal(
-                    ErrorKind::TooLarge.error(format!("a packet can have at most {limit} bytes")),
-                ));
-            }
+            self.wire.check_length(whole.len() + length)?;
             whole.extend_from_slice(&self.wire.take(length).await?);
             if length < FULL {
                 return Ok(whole.into());
@@ -88,6 +83,8 @@ impl Packets {
         let (number, state) = match error.kind {
             LoginRefused | InvalidAuthorization => (1045, "28000"),
             TooManyLogins => (1226, "42000"),
+            TooManyConnections => (1040, "08004"),
+            SilentClient => (4031, "HY000"),
             PermissionDenied => (1142, "42000"),
             UndefinedCatalog | UndefinedNamespace => (1049, "42000"),
             UndefinedTable => (1146, "42S02"),

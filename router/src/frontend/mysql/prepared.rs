@@ -15,12 +15,10 @@ use super::connection::Connection;
 use super::lexer::{Token, split, tokens};
 use super::packet::{CURSOR_EXISTS, LAST_ROW_SENT, Reader};
 use super::parameter;
+use crate::frontend::several_statements;
 use crate::frontend::wire::Flow;
-use crate::frontend::{MAX_MESSAGE_BYTES, several_statements};
-use crate::session::too_many;
 use crate::{Description, Outcome};
 
-const MAX_STATEMENTS: usize = 10_000;
 const WANTS_CURSOR: u64 = 1;
 
 pub struct Prepared {
@@ -31,8 +29,8 @@ pub struct Prepared {
     parameters: Vec<Option<DataType>>,
     /// A client names them only when they change.
     sent_as: Vec<u16>,
-    /// Values that were sent ahead, in pieces. None once they are too large.
-    long_data: Option<HashMap<usize, Vec<u8>>>,
+    /// Values that were sent ahead, in pieces. An error once they are too large.
+    long_data: Result<HashMap<usize, Vec<u8>>>,
 }
 
 fn cursor_name(id: u32) -> String {
@@ -45,9 +43,8 @@ fn unknown(id: u32) -> Error {
 
 impl Connection<'_> {
     pub(super) async fn prepare(&mut self, text: &[u8]) -> Flow {
-        if self.prepared.len() >= MAX_STATEMENTS {
-            return Err(too_many(MAX_STATEMENTS, "prepared statements").into());
-        }
+        self.session.check_room_to_prepare(self.prepared.len())?;
+        self.router.limits.check_statement(text.len())?;
         let all = tokens(text)?;
         let [only] = split(&all, ";").collect::<Vec<_>>()[..] else { return Err(several_statements().into()) };
         let statement = (!is_own_statement(only)).then(|| self.parse(only)).transpose()?;
@@ -89,7 +86,7 @@ impl Connection<'_> {
                 statement,
                 parameters,
                 sent_as: Vec::new(),
-                long_data: Some(HashMap::new()),
+                long_data: Ok(HashMap::new()),
             },
         );
         Ok(())
@@ -133,26 +130,27 @@ impl Connection<'_> {
 
     /// This has no reply, so a fault waits for the execution.
     pub(super) fn add_long_data(&mut self, id: u32, mut reader: Reader) {
-        if let (Some(prepared), Ok(position)) = (self.prepared.get_mut(&id), reader.integer(2)) {
-            prepared
-                .long_data
-                .iter_mut()
-                .for_each(|all| all.entry(position as usize).or_default().extend_from_slice(reader.0));
-            prepared.long_data.take_if(|all| all.values().map(Vec::len).sum::<usize>() > MAX_MESSAGE_BYTES);
+        if let (Some(prepared), Ok(position)) = (self.prepared.get_mut(&id), reader.integer(2))
+            && let Ok(all) = &mut prepared.long_data
+        {
+            all.entry(position as usize).or_default().extend_from_slice(reader.0);
+            if let Err(error) =
+                self.router.limits.check_message("the parameters' size", all.values().map(Vec::len).sum())
+            {
+                prepared.long_data = Err(error);
+            }
         }
     }
 
     pub(super) fn reset_prepared(&mut self, id: u32) -> Result<()> {
         self.session.close_cursor(&cursor_name(id));
-        self.prepared.get_mut(&id).map(|prepared| prepared.long_data = Some(HashMap::new())).ok_or_else(|| unknown(id))
+        self.prepared.get_mut(&id).map(|prepared| prepared.long_data = Ok(HashMap::new())).ok_or_else(|| unknown(id))
     }
 }
 
 impl Prepared {
     fn values(&mut self, mut reader: Reader, style: &tidegate_sql::text::Style) -> Result<Vec<ScalarValue>> {
-        let too_large =
-            || ErrorKind::TooLarge.error(format!("parameters can take at most {} MiB", MAX_MESSAGE_BYTES >> 20));
-        let (long_data, count) = (self.long_data.replace(HashMap::new()).ok_or_else(too_large)?, self.parameters.len());
+        let (long_data, count) = (std::mem::replace(&mut self.long_data, Ok(HashMap::new()))?, self.parameters.len());
         let nulls = reader.take(count.div_ceil(8))?;
         if count > 0 && reader.integer(1)? != 0 {
             self.sent_as = (0..count).map(|_| reader.integer(2).map(|code| code as u16)).collect::<Result<_>>()?;

@@ -33,8 +33,9 @@ impl<'a> Connection<'a> {
 
     pub async fn run(mut self) -> Flow {
         self.ready().await?;
-        let mut skipping = false;
+        let (mut skipping, mut is_ready) = (false, true);
         loop {
+            self.wire.await_request(is_ready && self.portals.is_empty() && self.session.is_at_rest()).await?;
             let (tag, body) = self.wire.read().await?;
             let ends_exchange = match tag {
                 b'X' => return Ok(()),
@@ -53,6 +54,7 @@ impl<'a> Connection<'a> {
                 }
                 other => other?,
             }
+            is_ready = ends_exchange;
             if ends_exchange {
                 skipping = false;
                 self.ready().await?;

@@ -18,8 +18,6 @@ use crate::frontend::wire::Flow;
 use crate::frontend::{result_type_changed, several_statements};
 use crate::session::{Prepared, too_many};
 
-const MAX_PORTALS: usize = 1_000;
-
 pub struct Portal {
     statement: Option<Arc<Statement>>,
     columns: Option<SchemaRef>,
@@ -69,8 +67,8 @@ impl Connection<'_> {
             self.close_portal(bind.portal);
         } else if self.portals.contains_key(bind.portal) || self.session.cursor(bind.portal).is_some() {
             return Err(ErrorKind::DuplicatePortal.error(format!("portal \"{}\" already exists", bind.portal)));
-        } else if self.portals.len() >= MAX_PORTALS {
-            return Err(too_many(MAX_PORTALS, "portals"));
+        } else if self.portals.len() - usize::from(self.portals.contains_key("")) >= self.wire.limits.portals {
+            return Err(too_many(self.wire.limits.portals, "portals").under("limits.portals"));
         }
         let (given, needed) = (bind.parameters.len(), prepared.parameters.len());
         if given != needed {

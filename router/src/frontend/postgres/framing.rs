@@ -5,8 +5,8 @@ use pgwire::messages::Message;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use tidegate_model::{Context, Error, ErrorKind, Result};
 
-use crate::frontend::wire::{Failure, Flow, MAX_LOGIN_BYTES, Wire};
-use crate::frontend::{MAX_MESSAGE_BYTES, result_type_changed};
+use crate::frontend::result_type_changed;
+use crate::frontend::wire::{Failure, Flow, Wire};
 
 impl Wire {
     /// The body of a message that has no type, as the first have none.
@@ -21,12 +21,9 @@ impl Wire {
 
     /// `start` is where its length is.
     async fn read_frame(&mut self, start: usize) -> Flow<Bytes> {
-        let limit = if self.reads_ahead { MAX_MESSAGE_BYTES } else { MAX_LOGIN_BYTES };
         let length = self.peek(start + 4).await?[start..].iter().fold(0, |sum, byte| sum << 8 | usize::from(*byte));
-        if !(4..=limit).contains(&length) {
-            let problem = format!("a message's length must be from 4 to {limit} bytes, not {length}");
-            return Err(Failure::Fatal(ErrorKind::Protocol.error(problem)));
-        }
+        let too_short = || Failure::Fatal(ErrorKind::Protocol.error(format!("a message's length cannot be {length}")));
+        self.check_length(length.checked_sub(4).ok_or_else(too_short)?)?;
         self.take(start + length).await
     }
 

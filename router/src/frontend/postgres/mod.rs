@@ -18,7 +18,6 @@ mod types;
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use tidegate_model::Result;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
@@ -28,14 +27,11 @@ use super::Endpoint;
 use super::wire::{self, Failure, Flow, LOGIN_TIMEOUT, Wire};
 use crate::Router;
 
-/// Boxed, because a future is compiled in the crate that polls it, and the command line's is optimised less.
-pub fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> BoxFuture<'static, Result<()>> {
-    Box::pin(async move {
-        let tls = endpoint.tls.as_ref().map(|tls| tls.acceptor(Some("postgresql"))).transpose()?;
-        wire::serve(listener, &endpoint, |wire| serve_client(wire, router.clone(), endpoint.clone(), tls.clone()))
-            .await;
-        Ok(())
-    })
+pub(super) async fn serve(listener: TcpListener, router: Arc<Router>, endpoint: Endpoint) -> Result<()> {
+    let tls = endpoint.tls.as_ref().map(|tls| tls.acceptor(Some("postgresql"))).transpose()?;
+    wire::serve(listener, &router, &endpoint, |wire| serve_client(wire, router.clone(), endpoint.clone(), tls.clone()))
+        .await;
+    Ok(())
 }
 
 async fn serve_client(mut wire: Wire, router: Arc<Router>, endpoint: Endpoint, tls: Option<TlsAcceptor>) {

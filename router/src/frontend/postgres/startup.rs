@@ -9,6 +9,7 @@ use super::authentication::authenticate;
 use super::request::Reader;
 use crate::frontend::tls_required;
 use crate::frontend::wire::{Flow, Wire};
+use crate::replicas::Message;
 use crate::{Login, Router, Session};
 
 const VERSION_3_0: i32 = 3 << 16;
@@ -39,11 +40,13 @@ pub async fn negotiate(wire: &mut Wire, router: &Router, tls: Option<TlsAcceptor
             }
             SSL_REQUEST | GSS_REQUEST => wire.output.push(b'N'),
             CANCEL_REQUEST => {
-                router.seats.cancel_by_secret(reader.i32()?, reader.i32()?);
+                // The protocol has no answer to it.
+                router.deliver(Message::CancelBySecret { process: reader.i32()?, secret: reader.i32()? }).await.ok();
                 return Ok(None);
             }
             _ if tls.is_some() && !wire.is_encrypted() => return Err(tls_required().into()),
             version if version >> 16 == 3 => {
+                wire.claim_place()?;
                 let (login, extensions) = parameters(reader)?;
                 if version != VERSION_3_0 || !extensions.is_empty() {
                     wire.send(NegotiateProtocolVersion::new(VERSION_3_0, extensions))?;

@@ -7,6 +7,7 @@ use arrow::datatypes::{Schema, SchemaRef};
 use bytes::Bytes;
 use datafusion::scalar::ScalarValue;
 use futures::{StreamExt, stream};
+use tidegate_config::Limits;
 use tidegate_engines::Batches;
 use tidegate_model::{Context, Error, ErrorKind, Result};
 use tidegate_sql::text::{Style, read_column};
@@ -16,7 +17,6 @@ use tokio::sync::mpsc;
 use super::chosen;
 use super::encoding::Encoding;
 use super::records::{Field, Found, Records, bad_format, preamble};
-use crate::frontend::MAX_MESSAGE_BYTES;
 use crate::frontend::postgres::parameter;
 
 const BATCH_ROWS: usize = 8192;
@@ -28,6 +28,7 @@ struct Loader {
     options: CopyOptions,
     encoding: Encoding,
     style: Style,
+    limits: Limits,
     never_null: Vec<bool>,
     null_if_quoted: Vec<bool>,
     chunks: mpsc::Receiver<Option<Bytes>>,
@@ -56,6 +57,7 @@ pub fn batches(
     copy: &CopyIn,
     columns: &Schema,
     style: Style,
+    limits: Limits,
     chunks: mpsc::Receiver<Option<Bytes>>,
 ) -> Result<Batches> {
     let loader = Loader {
@@ -64,6 +66,7 @@ pub fn batches(
         options: copy.options.clone(),
         encoding: Encoding::named(copy.options.encoding.as_deref())?,
         style,
+        limits,
         never_null: chosen(&copy.options.force_not_null, columns)?,
         null_if_quoted: chosen(&copy.options.force_null, columns)?,
         chunks,
@@ -131,17 +134,17 @@ impl Loader {
             _ => self.records.read(input, &self.options, self.has_all_input)?,
         };
         let (length, lines) = match found {
-            Found::Record(length, lines) => (length, lines),
+            Found::Record(length, lines) => self.limits.check_message("a row", length).map(|()| (length, lines))?,
             Found::End => {
                 self.stage = Stage::Ended;
                 return Ok(false);
             }
             Found::Incomplete if self.has_all_input => return Err(bad_format("unexpected end of data")),
-            Found::Incomplete if input.len() > MAX_MESSAGE_BYTES => {
-                let problem = format!("a row is longer than {} MiB", MAX_MESSAGE_BYTES >> 20);
-                return Err(ErrorKind::TooLarge.error(problem).with_hint("A quote may not have been closed."));
+            Found::Incomplete => {
+                // The reader looks a few bytes ahead, which may be the next row's.
+                let checked = self.limits.check_message("a row", input.len().saturating_sub(4));
+                return checked.map(|()| false).map_err(|error| error.with_hint("A quote may not have been closed."));
             }
-            Found::Incomplete => return Ok(false),
         };
         if self.stage == Stage::Rows || self.options.header == CopyHeader::Match {
             match self.columns.fields().get(self.records.fields.len() - before) {

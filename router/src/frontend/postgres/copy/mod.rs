@@ -77,7 +77,7 @@ impl Connection<'_> {
         let canceller = self.session.canceller();
         let columns = self.wire.attend(canceller.clone(), self.session.target_columns(&copy.insert)).await?;
         let (sender, chunks) = mpsc::channel(1);
-        let batches = load::batches(copy, &columns, self.session.style().clone(), chunks)?;
+        let batches = load::batches(copy, &columns, self.session.style().clone(), self.wire.limits, chunks)?;
         begin(self.wire, b'G', &columns, copy.options.format == CopyFormat::Binary)?;
         self.wire.flush().await?;
         let mut write = pin!(self.session.execute_over(&copy.insert, &columns, batches));
