@@ -16,8 +16,10 @@ pub struct Limits {
     pub statement_size: ByteSize,
     /// One message of a protocol, one row of a `COPY`, or one statement's parameters.
     pub message_size: ByteSize,
-    /// Operators in one chain, such as `a OR b OR …`; at most 8,000.
+    /// Operators above one another, as in `a + b + …`, other than `AND` and `OR`; at most 1,000.
     pub expression_depth: usize,
+    /// Operators of any kind in one chain, as in `a OR b OR …`, with joins and unions; at most 8,000.
+    pub chain_length: usize,
     /// For one statement; at most 65,535.
     pub parameters: usize,
     /// Over all SQL listeners together. The HTTP listener may have as many again.
@@ -49,7 +51,8 @@ impl Default for Limits {
         Self {
             statement_size: ByteSize::mib(16),
             message_size: ByteSize::mib(64),
-            expression_depth: 4000,
+            expression_depth: 500,
+            chain_length: 4000,
             parameters: Self::MOST_PARAMETERS,
             connections: 5000,
             prepared_statements: 10_000,
@@ -65,15 +68,21 @@ impl Default for Limits {
 }
 
 impl Limits {
-    /// The threads' stacks are sized for this.
-    const DEEPEST: usize = 8000;
+    /// The threads' stacks are sized for these.
+    const DEEPEST: usize = 1000;
+    const LONGEST: usize = 8000;
     /// The protocols count them in 16 bits.
     const MOST_PARAMETERS: usize = u16::MAX as usize;
     const LARGEST_MESSAGE: ByteSize = ByteSize::mib(1024);
 
     /// For text that has been checked already, or that tidegate wrote.
     pub fn widest() -> Self {
-        Self { statement_size: Self::LARGEST_MESSAGE, expression_depth: Self::DEEPEST, ..Self::default() }
+        Self {
+            statement_size: Self::LARGEST_MESSAGE,
+            expression_depth: Self::DEEPEST,
+            chain_length: Self::LONGEST,
+            ..Self::default()
+        }
     }
 
     pub fn check_statement(&self, bytes: usize) -> Result<(), Error> {
@@ -103,6 +112,7 @@ impl Limits {
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
         let counts = [
             ("expression_depth", self.expression_depth, Self::DEEPEST),
+            ("chain_length", self.chain_length, Self::LONGEST),
             ("parameters", self.parameters, Self::MOST_PARAMETERS),
             ("connections", self.connections, 1_000_000),
             ("prepared_statements", self.prepared_statements, 1_000_000),

@@ -134,7 +134,7 @@ fn mistakes_name_the_file_line_key_and_nearest_spelling() {
         ("[webhooks.ops]\nurl = 'hooks.example.com/x'", "t.toml:2: webhooks.ops.url:", "https://"),
         ("[webhooks.ops]\nurl = 'http://h'\nformat = 'slak'", "t.toml:3: webhooks.ops.format:", "`slack`?"),
         ("[console]\nprice_per_tib = -5", "t.toml:2: console.price_per_tib:", "not negative"),
-        ("[limits]\nexpression_depth = 8001", "t.toml:2: limits.expression_depth:", "from 1 to 8000"),
+        ("[limits]\nchain_length = 8001", "t.toml:2: limits.chain_length:", "from 1 to 8000"),
         ("[limits]\nmessage_size = '2GiB'", "t.toml:2: limits.message_size:", "1GiB"),
         ("[limits]\nidle_timeout = '0s'", "t.toml:2: limits.idle_timeout:", "longer than zero"),
         ("[state]\nlease_term = '10ms'", "t.toml:2: state.lease_term:", "at least 1s"),

@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use tidegate_lake::TableVersion;
 use tidegate_model::{Column, Condition, Context, ErrorKind, Filter, FilterOperator, Result, TableAccess};
 
-use crate::parse::{MAX_NESTING, check_depth, only};
+use crate::parse::{MAX_NESTING, only};
 use crate::{Command, Environment, Planner, Scan, Target};
 
 /// Each costs a plan.
@@ -153,7 +153,7 @@ fn mentions(sql: &str) -> Result<Vec<Mention>> {
         let mut tokens =
             Tokenizer::new(dialect, sql).tokenize_with_location().context(ErrorKind::Syntax, "it is no SQL")?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        check_depth(&tokens, tidegate_config::Limits::default().expression_depth)?;
+        crate::depth::check(&tokens, &tidegate_config::Limits::default())?;
         let first = tokens
             .iter()
             .find_map(|token| if let Token::Word(word) = &token.token { Some(word.keyword) } else { None });

@@ -3,6 +3,7 @@
 mod bind;
 mod control;
 mod create_table;
+mod depth;
 mod error;
 mod facts;
 mod foreign;

@@ -13,7 +13,7 @@ use crate::control::Words;
 use crate::grammar::Grammar;
 use crate::noise::without_noise;
 use crate::position::Text;
-use crate::{Command, Control, Pattern, Statement};
+use crate::{Command, Control, Pattern, Statement, depth};
 
 pub(crate) const MAX_NESTING: usize = 200;
 
@@ -40,7 +40,7 @@ pub fn parse_within(sql: &str, limits: &Limits) -> Result<Vec<Statement>> {
         other => other,
     };
     let within_limits = |tokens| {
-        check_depth(tokens, limits.expression_depth)?;
+        depth::check(tokens, limits)?;
         limits.check_parameters(count_parameters(tokens).unwrap_or(0))?;
         statement(Words { tokens, source }, any_command)
     };
@@ -108,6 +108,7 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
         .with_tokens_with_locations(crate::time_travel::encode(&crate::write::respell(tokens)).map_err(syntax_error)?);
     let mut statement = parser.parse_statement().map_err(syntax_error)?;
     crate::precedence::mend(&mut statement);
+    depth::balance(&mut statement);
     if parser.peek_token_ref().token != Token::EOF {
         return parser.expected_ref("end of statement", parser.peek_token_ref()).map_err(syntax_error);
     }
@@ -123,64 +124,7 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
     Ok(if explains_route { Command::ExplainRoute(Box::new(command)) } else { command })
 }
 
-/// An upper bound on the depth of the tree. The parser limits nesting, but not flat chains such as `a OR b OR …`,
-/// in which each operator makes the tree one level deeper. Every pass over it recurses.
-pub(crate) fn check_depth(tokens: &[TokenWithSpan], limit: usize) -> Result<()> {
-    /// What is known of one pair of brackets.
-    #[derive(Default)]
-    struct Level {
-        /// Of set operations and joins, which a comma does not end.
-        relations: usize,
-        operators: usize,
-        inner: usize,
-        deepest_item: usize,
-    }
-    impl Level {
-        fn depth(&self) -> usize {
-            self.relations + self.deepest_item.max(self.operators + self.inner)
-        }
-    }
-    let (mut level, mut outer) = (Level::default(), Vec::new());
-    for token in tokens {
-        match &token.token {
-            Token::LParen | Token::LBracket => {
-                level.operators += 1;
-                outer.push(std::mem::take(&mut level));
-            }
-            Token::RParen | Token::RBracket => {
-                let inner = level.depth();
-                level = outer.pop().unwrap_or_default();
-                level.inner = level.inner.max(inner);
-            }
-            Token::Word(word)
-                if matches!(word.keyword, Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::JOIN) =>
-            {
-                level.relations += 1;
-            }
-            Token::Word(word) if !matches!(word.keyword, Keyword::WHEN | Keyword::SELECT) => {
-                use Keyword::*;
-                let is_operator =
-                    [AND, OR, XOR, NOT, IS, NOTNULL, IN, LIKE, ILIKE, SIMILAR, REGEXP, RLIKE, BETWEEN, AT, COLLATE];
-                level.operators += usize::from(is_operator.contains(&word.keyword));
-            }
-            // A comma ends a chain, and so does the next branch of a CASE or of a set operation.
-            Token::Comma | Token::Word(_) => {
-                level.deepest_item = level.deepest_item.max(level.operators + level.inner);
-                (level.operators, level.inner) = (0, 0);
-            }
-            Token::Period => {}
-            token if is_literal(token) => {}
-            _ => level.operators += 1,
-        }
-        if level.depth() > limit || outer.len() > limit {
-            let problem = format!("an expression is deeper than the limit of {limit} operators");
-            return Err(ErrorKind::TooComplex.error(problem).under("limits.expression_depth"));
-        }
-    }
-    Ok(())
-}
-
-fn is_literal(token: &Token) -> bool {
+pub(crate) fn is_literal(token: &Token) -> bool {
     use Token::*;
     matches!(
         token,

@@ -2,14 +2,15 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import httpx2
 import psycopg
 import pytest
 
+import frontends
 import servers
-from frontends import FRONTENDS, ask_once
+from frontends import FAILURES, ask_once
 from servers import HOST
 from tools import eventually
 from wire import Wire, query
@@ -26,13 +27,27 @@ def await_queries(server, count):
     eventually(they_run)
 
 
+def ask_over_flight(server, sql):
+    """The driver cannot close its statement afterwards, since no other replica takes the call."""
+    client = frontends.flight(server)
+    cursor = client.cursor()
+    cursor.execute(sql)
+    rows = cursor.fetchall()
+    with suppress(*FAILURES):
+        cursor.close()
+    return rows
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_running_statements_finish_and_idle_connections_end(tmp_path):
-    with servers.tidegate(tmp_path, "[limits]\ndrain_timeout = '5m'") as server, ThreadPoolExecutor() as pool:
+    toml = "[limits]\ndrain_timeout = '5m'\n[mcp]\nread_only = false"
+    with servers.tidegate(tmp_path, toml) as server, ThreadPoolExecutor() as pool:
         server.database.run("CREATE TABLE t (a int)")
         idle, writer = Wire(server.database), Wire(server.database)
         writer.send(query("BEGIN; INSERT INTO t VALUES (7)"))
-        slow = "SELECT count(*) FROM (SELECT pg_sleep(8)) AS s WHERE pg_sleep::text = ''"
-        answers = [pool.submit(ask_once, frontend, server, slow) for frontend in [*FRONTENDS, "mcp"]]
+        slow = "SELECT count(*) FROM (SELECT pg_sleep(5)) AS s WHERE pg_sleep::text = ''"
+        answers = [pool.submit(ask_once, frontend, server, slow) for frontend in ("postgres", "mysql", "mcp")]
+        answers.append(pool.submit(ask_over_flight, server, slow))
         await_queries(server, 4)
 
         server.process.terminate()

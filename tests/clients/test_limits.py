@@ -22,6 +22,7 @@ SMALL = """[limits]
 statement_size = 10_000
 message_size = 20_000
 expression_depth = 50
+chain_length = 100
 parameters = 10
 prepared_statements = 5
 portals = 3
@@ -57,8 +58,8 @@ def test_the_defaults_take_what_real_tools_send(server, frontend):
             assert ask(f"SELECT n FROM numbers WHERE n > 0 AND ({condition}) ORDER BY n") == [(1,), (2,)]
 
 
-def test_the_deepest_expression_that_can_be_allowed_fits_the_stack(tmp_path):
-    with servers.tidegate(tmp_path, "[limits]\nexpression_depth = 8000") as server:
+def test_the_longest_chain_that_can_be_allowed_fits_the_stack(tmp_path):
+    with servers.tidegate(tmp_path, "[limits]\nchain_length = 8000") as server:
         assert server.database.rows("SELECT true" + " OR false" * 8000) == [(True,)]
 
 
@@ -77,6 +78,13 @@ def test_expression_depth(small, frontend):
     assert ask_once(frontend, small, "SELECT 1" + " + 1" * 50) == [(51,)]
     with refusal("limits.expression_depth"):
         ask_once(frontend, small, "SELECT 1" + " + 1" * 51)
+
+
+def test_chain_length(small):
+    for first, link in [("SELECT true", " OR false"), ("SELECT true", " UNION SELECT true")]:
+        assert small.database.rows(first + link * 100) == [(True,)]
+        with pytest.raises(psycopg.errors.StatementTooComplex, match="limits.chain_length"):
+            small.database.rows(first + link * 101)
 
 
 def test_nesting(server):
@@ -223,7 +231,9 @@ def impatient(tmp_path_factory):
 
 def await_no_query(server):
     def none_runs():
-        assert httpx2.get(f"http://{HOST}:{server.ports['http']}/api/v1/queries/live").json()["queries"] == []
+        live = httpx2.get(f"http://{HOST}:{server.ports['http']}/api/v1/queries/live").json()["queries"]
+        # A stopped Flight query is listed until its client has heard so.
+        assert [own for own in live if (own["protocol"], own["phase"]) != ("flight", "cancelling")] == []
 
     eventually(none_runs)
 
@@ -292,25 +302,29 @@ def engine_toml(engine, keys):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_query_memory(wide_table, engine):
-    sql = "SELECT length(string_agg(a, '')) FROM t WHERE n <= {}"
+    sql = "SELECT max(cardinality(x)) FROM (SELECT array_agg(a) AS x FROM t WHERE n <= {}) AS s"
     with servers.tidegate(wide_table, engine_toml(engine, "memory_limit = '80MB'")) as server:
         for _ in range(2):
             with pytest.raises(psycopg.errors.OutOfMemory, match="memory_limit"):
-                server.database.rows("SELECT max(cardinality(x)) FROM (SELECT array_agg(a) AS x FROM t) AS s")
-            assert server.database.rows(sql.format(50_000)) == [(16_000_000,)]
+                server.database.rows(sql.format(300_000))
+            assert server.database.rows(sql.format(20_000)) == [(20_000,)]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_spill_space_of_an_engine(wide_table, engine):
+    memory, rows = {
+        "datafusion": ("16MB", "generate_series(1, 3000000) AS series(n) ORDER BY -n OFFSET 2999999"),
+        "duckdb": ("70MB", "t ORDER BY a OFFSET 299999"),
+    }[engine]
+
     def sort(space):
-        with servers.tidegate(
-            wide_table, engine_toml(engine, f"memory_limit = '70MB'\nspill_limit = '{space}'")
-        ) as own:
-            return own.database.rows("SELECT n FROM t ORDER BY a OFFSET 299999")
+        toml = engine_toml(engine, f"memory_limit = '{memory}'\nspill_limit = '{space}'")
+        with servers.tidegate(wide_table, toml) as server:
+            return server.database.rows(f"SELECT * FROM {rows}")
 
     assert len(sort("500MB")) == 1
     with pytest.raises(psycopg.errors.DiskFull, match="spill_limit"):
-        sort("5MB")
+        sort("1MB")
 
 
 def test_spill_space_of_a_compaction(wide_table):

@@ -59,10 +59,27 @@ async fn long_chains_work_up_to_the_limit_and_are_refused_past_it() {
     };
     assert_eq!(client.rows(&format!("select a from t where {}", chain("a = #", " or ", 300))).await, ["7"]);
     assert_eq!(client.rows(&format!("select a from t where a in ({})", chain("#", ", ", 5000))).await, ["7"]);
+    let branches = chain("when a = # then #", " ", 600);
+    assert_eq!(client.rows(&format!("select case {branches} end from t")).await, ["7"]);
+    for (term, joint, last, answer) in
+        [("a = #", " or ", "null", "t"), ("a < #", " or ", "a = 0", "t"), ("a <> 1#", " and ", "a = 0", "f")]
+    {
+        let terms = chain(term, joint, 100);
+        assert_eq!(client.rows(&format!("select {terms}{joint}{last} from t")).await, [answer]);
+    }
+    let guarded = format!("a <> 7 and {} and 1 / (a - 7) > 0", chain("a <> 1#", " and ", 100));
+    assert_eq!(client.rows(&format!("select count(*) from t where {guarded}")).await, ["0"]);
+    for unknown in ["money(2)", "money(2)[]", "pg_catalog.text(1, 2)"] {
+        assert_eq!(client.error(&format!("select a::{unknown} from t")).await.0, "0A000");
+    }
     let nested = format!("select {}a::text{} from t", "replace(".repeat(40), ", '7', '8')".repeat(40));
     assert_eq!(client.rows(&nested).await, ["8"]);
     for sql in [
         format!("select {}", chain("#", " + ", 100_000)),
+        format!("select {}", chain("case when true then # end", " + ", 100_000)),
+        format!("select {} from t", chain("t.when", " + ", 100_000)),
+        format!("select {}", chain("select", " or ", 100_000)),
+        format!("select 1::int{}", "[]".repeat(100_000)),
         chain("select #, 1", " union ", 100_000),
         format!("select {}a::float8{} from t", "nullif(".repeat(40), ", 1)".repeat(40)),
         format!("select {}1{}", "(".repeat(1000), ")".repeat(1000)),

@@ -80,7 +80,6 @@ fn open(setup: &Setup) -> Result<(ManagedConnection, String), String> {
         ("autoinstall_known_extensions", "false".to_owned()),
         ("autoload_known_extensions", "false".to_owned()),
         ("temp_directory", setup.spill_folder.display().to_string()),
-        ("max_temp_directory_size", format!("{}B", setup.spill_limit)),
     ];
     options.extend(setup.memory_limit.map(|bytes| ("memory_limit", format!("{bytes}B"))));
     let options = options.into_iter().map(|(key, value)| (OptionDatabase::Other(key.into()), OptionValue::from(value)));
@@ -96,6 +95,8 @@ fn open(setup: &Setup) -> Result<(ManagedConnection, String), String> {
         first_text(&mut connection, "SET TimeZone = 'UTC'")?;
         first_text(&mut connection, "SET Calendar = 'gregorian'")?;
     }
+    // DuckDB takes this as an option when it opens too, but then does not enforce it.
+    first_text(&mut connection, &format!("SET max_temp_directory_size = '{}B'", setup.spill_limit))?;
     for statement in DuckDbDialect::PRELUDE {
         first_text(&mut connection, statement)?;
     }

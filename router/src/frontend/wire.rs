@@ -264,9 +264,11 @@ impl Wire {
         let farewell = async {
             self.write_out().await.ok()?;
             let socket = self.socket.as_mut()?;
-            socket.shutdown().await.ok()?;
-            // Closing with input unread would reset the connection, and the client would never see why.
-            tokio::io::copy(self.has_cut_short.then_some(socket)?, &mut tokio::io::sink()).await.ok()
+            if self.has_cut_short {
+                // A client whose connection ends while it is sending never reads why.
+                tokio::io::copy(socket, &mut tokio::io::sink()).await.ok()?;
+            }
+            socket.shutdown().await.ok()
         };
         tokio::time::timeout(FAREWELL_TIMEOUT, farewell).await.ok();
     }

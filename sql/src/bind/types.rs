@@ -87,6 +87,7 @@ pub(crate) fn declared(sql_type: &ast::DataType) -> Option<ColumnType> {
         Custom(name, modifiers) if modifiers.is_empty() => {
             ColumnType::named(name_parts(name).join(".").trim_start_matches("pg_catalog."))?
         }
+        Custom(..) => return None,
         JSON | JSONB | Regclass => ColumnType::named(&sql_type.to_string().to_lowercase())?,
         other => ColumnType { modifier: -1, ..ColumnType::of(&data_type(other).ok()?) },
     })

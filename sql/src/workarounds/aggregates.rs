@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
-use datafusion::logical_expr::{Aggregate, Cast, Expr, ExprSchemable, LogicalPlan, Window};
+use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, Window, cast};
 
 use super::sliding::Careful;
 use crate::functions;
@@ -50,8 +50,7 @@ fn replacement(call: &Expr, column: Expr, result: &DataType, schema: &DFSchema) 
     Ok(Some(match (function.name(), arguments) {
         // The sum of decimals wraps around.
         ("sum", [value]) if let (SAFE_DIGITS.., scale) = digits(value, schema)? => {
-            let wide =
-                Expr::Cast(Cast::new(Box::new(value.clone()), DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale)));
+            let wide = cast(value.clone(), DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale));
             (with_function(call, function.clone(), vec![wide]), functions::cast::call(column, result)?)
         }
         // Its interpolation has six digits.
@@ -63,6 +62,11 @@ fn replacement(call: &Expr, column: Expr, result: &DataType, schema: &DFSchema) 
                 Some(Box::new(sorted.params.filter.take().map_or(has_value.clone(), |own| own.and(has_value))));
             (Expr::AggregateFunction(sorted), functions::array::percentile(column, fraction.clone()))
         }
+        // It would not count the text behind views against the memory limit.
+        ("array_agg", [value]) if is_plain(call) && value.get_type(schema)? == DataType::Utf8View => {
+            let owned = cast(value.clone(), DataType::LargeUtf8);
+            (with_function(call, function.clone(), vec![owned]), cast(column, result.clone()))
+        }
         ("count", _) => return Ok(None),
         ("sum", _) if !result.is_floating() => return Ok(None),
         (name, _) if slides || (matches!(name, "min" | "max") && result.is_floating()) => {
@@ -70,6 +74,10 @@ fn replacement(call: &Expr, column: Expr, result: &DataType, schema: &DFSchema) 
         }
         _ => return Ok(None),
     }))
+}
+
+fn is_plain(call: &Expr) -> bool {
+    matches!(call, Expr::AggregateFunction(own) if !own.params.distinct && own.params.order_by.is_empty())
 }
 
 /// The precision that a decimal really has, and its scale. Zeros for another type.
