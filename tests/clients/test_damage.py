@@ -117,11 +117,11 @@ def test_copy(target, form):
             assert wire.send(query("ROLLBACK"))[-1] == "Z I", seed
 
 
-def converse(port, data):
-    with socket.create_connection((HOST, port)) as connection, suppress(ConnectionError):
-        connection.sendall(data)
-        with suppress(OSError):
-            connection.shutdown(socket.SHUT_WR)
+def converse(port, data, patience):
+    """The server may be waiting for the rest of a message whose length was changed."""
+    with socket.create_connection((HOST, port)) as connection, suppress(ConnectionError, TimeoutError):
+        connection.sendall(data + message(b"X"))
+        connection.settimeout(patience)
         return b"".join(iter(lambda: connection.recv(65536), b""))
     return b""
 
@@ -129,22 +129,22 @@ def converse(port, data):
 def test_postgres_messages(target):
     start = message(b"", struct.pack("!i", 196608) + b"user\0u\0options\0-c a.b=c\0\0")
     parts = [parse("SET a.b = 1", "s", [23]), bind(b"1", statement="s"), describe(b"S", "s"), execute(rows=1), SYNC]
-    assert b"SET\0" in converse(target.ports["postgres"], start + b"".join(parts))
+    assert b"SET\0" in converse(target.ports["postgres"], start + b"".join(parts), patience=60)
     for seed in SEEDS:
-        converse(target.ports["postgres"], mutated(start + b"".join(parts), seed))
+        converse(target.ports["postgres"], mutated(start + b"".join(parts), seed), patience=0.03)
 
 
 def test_mysql_packets(target):
     def packet(body, sequence=0):
         return struct.pack("<I", len(body) | sequence << 24) + body
 
-    def exchange(login, commands):
+    def exchange(login, commands, is_whole=False):
         with (
             socket.create_connection((HOST, target.ports["mysql"])) as connection,
             connection.makefile("rb") as replies,
         ):
             connection.sendall(packet(login, 1) + b"".join(map(packet, commands)) + packet(b"\1"))
-            connection.settimeout(10)
+            connection.settimeout(10 if is_whole else 0.2)
             with suppress(ConnectionError, TimeoutError):
                 return replies.read()
         return b""
@@ -160,7 +160,7 @@ def test_mysql_packets(target):
         b"\x17\1\0\0\0\1\1\0\0\0\0\1\x0c\0\xf6\0\x0b\0" + moment + b"\x08\0\0\0\0\0\1\2\3",
         b"\x1c\1\0\0\0\1\0\0\0",
     ]
-    assert b"\x077654321" in exchange(login, commands)
+    assert b"\x077654321" in exchange(login, commands, is_whole=True)
     for seed in SEEDS:
         changed = seed % (len(commands) + 1)
         parts = [mutated(part, seed) if at == changed else part for at, part in enumerate([login, *commands])]
