@@ -14,6 +14,8 @@ use crate::{Invalid, duration};
 pub struct Limits {
     /// The SQL text of one request.
     pub statement_size: ByteSize,
+    /// The words, values and signs of one statement. Planning takes up to 2 KiB of memory for each.
+    pub statement_tokens: usize,
     /// One message of a protocol, one row of a `COPY`, or one statement's parameters.
     pub message_size: ByteSize,
     /// Operators above one another, as in `a + b + …`, other than `AND` and `OR`; at most 1,000.
@@ -50,6 +52,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             statement_size: ByteSize::mib(16),
+            statement_tokens: 500_000,
             message_size: ByteSize::mib(64),
             expression_depth: 500,
             chain_length: 4000,
@@ -79,6 +82,7 @@ impl Limits {
     pub fn widest() -> Self {
         Self {
             statement_size: Self::LARGEST_MESSAGE,
+            statement_tokens: usize::MAX,
             expression_depth: Self::DEEPEST,
             chain_length: Self::LONGEST,
             ..Self::default()
@@ -87,6 +91,14 @@ impl Limits {
 
     pub fn check_statement(&self, bytes: usize) -> Result<(), Error> {
         check_size("the statement", bytes, self.statement_size, "limits.statement_size")
+    }
+
+    pub fn check_tokens(&self, count: usize) -> Result<(), Error> {
+        if count <= self.statement_tokens {
+            return Ok(());
+        }
+        let problem = format!("the statement is over the limit of {} tokens", self.statement_tokens);
+        Err(ErrorKind::TooLarge.error(problem).under("limits.statement_tokens"))
     }
 
     pub fn check_message(&self, what: &str, bytes: usize) -> Result<(), Error> {
@@ -112,6 +124,7 @@ impl Limits {
     pub(crate) fn validate(&self) -> Result<(), Invalid> {
         let counts = [
             ("expression_depth", self.expression_depth, Self::DEEPEST),
+            ("statement_tokens", self.statement_tokens, 100_000_000),
             ("chain_length", self.chain_length, Self::LONGEST),
             ("parameters", self.parameters, Self::MOST_PARAMETERS),
             ("connections", self.connections, 1_000_000),

@@ -1,7 +1,9 @@
 //! From a client's text to statements. Size and depth are limited before any tree is built.
 
 use std::hash::Hasher;
+use std::ops::ControlFlow;
 
+use datafusion::sql::sqlparser::ast::{self, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -16,6 +18,8 @@ use crate::position::Text;
 use crate::{Command, Control, Pattern, Statement, depth};
 
 pub(crate) const MAX_NESTING: usize = 200;
+/// Planning takes time by the square of this. PostgreSQL allows 1,664.
+const MAX_SELECTED: usize = 4000;
 
 /// For text that is no client's, or that has been held to the limits already.
 pub fn parse(sql: &str) -> Result<Vec<Statement>> {
@@ -39,7 +43,8 @@ pub fn parse_within(sql: &str, limits: &Limits) -> Result<Vec<Statement>> {
         }
         other => other,
     };
-    let within_limits = |tokens| {
+    let within_limits = |tokens: &[TokenWithSpan]| {
+        limits.check_tokens(tokens.len())?;
         depth::check(tokens, limits)?;
         limits.check_parameters(count_parameters(tokens).unwrap_or(0))?;
         statement(Words { tokens, source }, any_command)
@@ -109,6 +114,7 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
     let mut statement = parser.parse_statement().map_err(syntax_error)?;
     crate::precedence::mend(&mut statement);
     depth::balance(&mut statement);
+    check_width(&statement)?;
     if parser.peek_token_ref().token != Token::EOF {
         return parser.expected_ref("end of statement", parser.peek_token_ref()).map_err(syntax_error);
     }
@@ -122,6 +128,18 @@ pub(crate) fn command(Words { tokens, source }: Words) -> Result<Command> {
         query.1 = Pattern::of(Words { tokens, source }, count_parameters(tokens)?);
     }
     Ok(if explains_route { Command::ExplainRoute(Box::new(command)) } else { command })
+}
+
+fn check_width(statement: &ast::Statement) -> Result<()> {
+    struct Width;
+    impl Visitor for Width {
+        type Break = ();
+        fn pre_visit_select(&mut self, select: &ast::Select) -> ControlFlow<()> {
+            if select.projection.len() > MAX_SELECTED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        }
+    }
+    let too_wide = || ErrorKind::TooLarge.error(format!("a SELECT can list at most {MAX_SELECTED} columns"));
+    statement.visit(&mut Width).continue_value().ok_or_else(too_wide)
 }
 
 pub(crate) fn is_literal(token: &Token) -> bool {

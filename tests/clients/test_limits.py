@@ -20,6 +20,7 @@ from wire import SYNC, Wire, bind, message, parse, query
 
 SMALL = """[limits]
 statement_size = 10_000
+statement_tokens = 1000
 message_size = 20_000
 expression_depth = 50
 chain_length = 100
@@ -78,6 +79,18 @@ def test_expression_depth(small, frontend):
     assert ask_once(frontend, small, "SELECT 1" + " + 1" * 50) == [(51,)]
     with refusal("limits.expression_depth"):
         ask_once(frontend, small, "SELECT 1" + " + 1" * 51)
+
+
+def test_statement_tokens(small):
+    assert small.database.rows("SELECT 1" + ", 1" * 499) == [(1,) * 500]
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="limits.statement_tokens"):
+        small.database.rows("SELECT 1" + ", 1" * 499 + " a")
+
+
+def test_the_width_of_a_select(server):
+    assert server.database.rows("SELECT 1" + ", 1" * 3999) == [(1,) * 4000]
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="4000 columns"):
+        server.database.rows("SELECT 1" + ", 1" * 4000)
 
 
 def test_chain_length(small):

@@ -75,12 +75,12 @@ async fn long_chains_work_up_to_the_limit_and_are_refused_past_it() {
     let nested = format!("select {}a::text{} from t", "replace(".repeat(40), ", '7', '8')".repeat(40));
     assert_eq!(client.rows(&nested).await, ["8"]);
     for sql in [
-        format!("select {}", chain("#", " + ", 100_000)),
-        format!("select {}", chain("case when true then # end", " + ", 100_000)),
-        format!("select {} from t", chain("t.when", " + ", 100_000)),
-        format!("select {}", chain("select", " or ", 100_000)),
-        format!("select 1::int{}", "[]".repeat(100_000)),
-        chain("select #, 1", " union ", 100_000),
+        format!("select {}", chain("#", " + ", 50_000)),
+        format!("select {}", chain("case when true then # end", " + ", 50_000)),
+        format!("select {} from t", chain("t.when", " + ", 50_000)),
+        format!("select {}", chain("select", " or ", 50_000)),
+        format!("select 1::int{}", "[]".repeat(50_000)),
+        chain("select #, 1", " union ", 50_000),
         format!("select {}a::float8{} from t", "nullif(".repeat(40), ", 1)".repeat(40)),
         format!("select {}1{}", "(".repeat(1000), ")".repeat(1000)),
     ] {

@@ -93,7 +93,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn type_of(self, expr: &Expr) -> Result<DataType> {
-        expr.get_type(self.0)
+        functions::known_result(expr).map_or_else(|| expr.get_type(self.0), Ok)
     }
 
     pub(crate) fn cast(self, expr: Expr, target: &DataType) -> Result<Expr> {

@@ -21,6 +21,7 @@ pub(crate) mod transcendental;
 mod words;
 pub(crate) mod zone;
 
+use std::fmt::Write;
 use std::hash::{Hash, Hasher};
 
 use arrow::array::ArrayRef;
@@ -101,6 +102,30 @@ fn division_by_zero() -> Error {
     ErrorKind::DivisionByZero.error("division by zero")
 }
 
+impl Function {
+    fn called_by(expr: &Expr) -> Option<(&Self, &[Expr])> {
+        let Expr::ScalarFunction(call) = expr else { return None };
+        Some((call.func.inner().downcast_ref()?, &call.args))
+    }
+
+    fn write_call(&self, arguments: &[Expr], text: &mut String) -> std::fmt::Result {
+        text.extend([self.name, "("]);
+        for (position, argument) in arguments.iter().enumerate() {
+            text.extend((position > 0).then_some(','));
+            match Self::called_by(argument) {
+                Some((inner, arguments)) => inner.write_call(arguments, text)?,
+                None => write!(text, "{}", argument.schema_name())?,
+            }
+        }
+        text.write_char(')')
+    }
+}
+
+/// The type of a call of one of these functions, which takes no look at its arguments.
+pub(crate) fn known_result(expr: &Expr) -> Option<DataType> {
+    Function::called_by(expr).map(|(function, _)| function.result.clone())
+}
+
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         self.name == other.name && self.result == other.result && self.style == other.style
@@ -122,6 +147,13 @@ impl ScalarUDFImpl for Function {
 
     fn signature(&self) -> &Signature {
         &self.signature
+    }
+
+    /// The default's text, without a string for each level. The planner asks at every level of every expression.
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        let mut name = String::new();
+        self.write_call(arguments, &mut name)?;
+        Ok(name)
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
