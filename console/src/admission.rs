@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
+use axum::body::HttpBody;
 use axum::extract::{ConnectInfo, Request, State};
+use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tidegate_router::frontend::Shutdown;
@@ -12,6 +14,16 @@ use crate::served_catalog::Failure;
 
 /// For an answer to leave, before a server that is draining may exit.
 const SENDING_TIME: Duration = Duration::from_millis(250);
+
+/// A refusal may leave the body unread, which ends the connection. The client must not send its next request there.
+pub(crate) async fn announce_closing(request: Request, next: Next) -> Response {
+    let has_body = !request.body().is_end_stream();
+    let mut response = next.run(request).await;
+    if has_body && !response.status().is_success() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
 
 pub(crate) async fn admit(
     State(shutdown): State<Shutdown>,

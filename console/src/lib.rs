@@ -72,6 +72,7 @@ pub async fn serve(
         listener::Listener(Socket::accepted(listener, tls.as_ref(), "http/1.1", &Capacity::new(router.limits))?);
     let routes = routes.merge(served_catalog::routes(router, lake.clone(), state, running.clone()));
     let routes = routes.layer(axum::middleware::from_fn_with_state(shutdown.clone(), admission::admit));
+    let routes = routes.layer(axum::middleware::from_fn(admission::announce_closing));
     let routes = routes.merge(probes::routes(lake, shutdown.announced.clone()));
     let routes = routes.into_make_service_with_connect_info::<listener::Peer>();
     // Not axum's graceful shutdown, which would also wait for a client that stalls.

@@ -204,7 +204,8 @@ def test_other_sites_are_refused_with_logins_and_without(api, server):
         assert status("/api/v1/overview", sec_fetch_site="same-site") == 403
         assert [status(path, host="rebound.example.com") for path in ("/", "/api/v1/session")] == [403, 403]
         assert [status(path, host="lake.example.com:80") for path in ("/", "/api/v1/session")] == [listed, listed]
-        assert client.http.post("/policies/pause", json={"paused": True}, headers={"origin": "null"}).status_code == 403
+        refused = client.http.post("/policies/pause", json={"paused": True}, headers={"origin": "null"})
+        assert (refused.status_code, refused.headers["connection"]) == (403, "close")
         assert not client.get("/overview")["is_paused"]
 
 
